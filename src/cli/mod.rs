@@ -1,0 +1,5 @@
+//! One file per command.
+
+pub fn main() -> std::process::ExitCode {
+    std::process::ExitCode::SUCCESS
+}

@@ -1,0 +1,144 @@
+//! Sets of pairs in compressed sparse rows.
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+
+/// A 0/1 matrix. Each row lists its columns in rising order, without repeats.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Csr {
+    columns: usize,
+    offsets: Vec<u32>,
+    indices: Vec<u32>,
+}
+
+impl Csr {
+    /// A matrix without pairs.
+    pub fn empty(rows: usize, columns: usize) -> Self {
+        Self { columns, offsets: vec![0; rows + 1], indices: Vec::new() }
+    }
+
+    /// Collects `(row, column)` pairs that come in any order; repeats count once.
+    ///
+    /// # Panics
+    /// If a pair lies outside the shape.
+    pub fn from_pairs(rows: usize, columns: usize, pairs: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
+        let mut matrix = Self::bucketed(rows, columns, pairs);
+        let mut rest = matrix.indices.as_mut_slice();
+        let lengths = matrix.offsets.windows(2).map(|ends| (ends[1] - ends[0]) as usize);
+        let long_rows = lengths.filter_map(|length| rest.split_off_mut(..length).filter(|row| row.len() > 1));
+        long_rows.collect::<Vec<_>>().into_par_iter().for_each(|row| row.sort_unstable());
+
+        let (mut start, mut kept) = (0, 0);
+        for end in &mut matrix.offsets[1..] {
+            let mut last = None;
+            for at in start..*end as usize {
+                let column = matrix.indices[at];
+                matrix.indices[kept] = column;
+                kept += usize::from(last.replace(column) != Some(column));
+            }
+            start = std::mem::replace(end, kept as u32) as usize;
+        }
+        matrix.indices.truncate(kept);
+        matrix.indices.shrink_to_fit();
+        matrix
+    }
+
+    /// Puts each pair in its row, in the order given.
+    fn bucketed(rows: usize, columns: usize, pairs: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
+        let mut offsets = vec![0u32; rows + 1];
+        pairs.clone().for_each(|(row, column)| {
+            assert!((column as usize) < columns, "column {column} of {columns}");
+            offsets[row as usize + 1] += 1;
+        });
+        let mut total = 0;
+        for offset in &mut offsets {
+            total += std::mem::replace(offset, total);
+        }
+        let mut indices = vec![0; total as usize];
+        pairs.for_each(|(row, column)| {
+            let next = &mut offsets[row as usize + 1];
+            indices[*next as usize] = column;
+            *next += 1;
+        });
+        Self { columns, offsets, indices }
+    }
+
+    /// Takes the two arrays of a matrix, and checks them.
+    pub fn from_parts(columns: usize, offsets: Vec<u32>, indices: Vec<u32>) -> Result<Self> {
+        let spans = offsets.first() == Some(&0) && offsets.last().map(|&end| end as usize) == Some(indices.len());
+        ensure!(spans && offsets.is_sorted(), "the row offsets do not span the pairs");
+        let matrix = Self { columns, offsets, indices };
+        let in_order =
+            |row: &[u32]| row.is_sorted_by(|a, b| a < b) && row.last().is_none_or(|&last| (last as usize) < columns);
+        ensure!((0..matrix.rows()).all(|row| in_order(matrix.row(row))), "a row is out of order or out of range");
+        Ok(matrix)
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// The number of pairs.
+    pub fn len(&self) -> usize {
+        self.indices.len()
+    }
+
+    /// Whether there is no pair.
+    pub fn is_empty(&self) -> bool {
+        self.indices.is_empty()
+    }
+
+    /// The columns of one row.
+    #[inline]
+    pub fn row(&self, row: usize) -> &[u32] {
+        &self.indices[self.offsets[row] as usize..self.offsets[row + 1] as usize]
+    }
+
+    /// Where each row starts in [`indices`](Self::indices), and then where the last ends.
+    pub fn offsets(&self) -> &[u32] {
+        &self.offsets
+    }
+
+    /// The columns of all rows, end to end.
+    pub fn indices(&self) -> &[u32] {
+        &self.indices
+    }
+
+    /// Every `(row, column)`, in order.
+    pub fn pairs(&self) -> impl Iterator<Item = (u32, u32)> + Clone + '_ {
+        (0..self.rows()).flat_map(|row| self.row(row).iter().map(move |&column| (row as u32, column)))
+    }
+
+    /// The number of pairs in each column.
+    pub fn column_counts(&self) -> Vec<u32> {
+        let mut counts = vec![0; self.columns];
+        self.indices.iter().for_each(|&column| counts[column as usize] += 1);
+        counts
+    }
+
+    /// The matrix with rows and columns swapped.
+    pub fn transposed(&self) -> Self {
+        Self::bucketed(self.columns, self.rows(), self.pairs().map(|(row, column)| (column, row)))
+    }
+
+    /// The pairs that are in either of two matrices of one shape.
+    pub fn union(&self, other: &Self) -> Self {
+        Self::from_pairs(self.rows(), self.columns, self.pairs().chain(other.pairs()))
+    }
+
+    /// The matrix made of the given rows.
+    pub fn select_rows(&self, rows: &[u32]) -> Self {
+        let mut selected = Self::empty(0, self.columns);
+        for &row in rows {
+            selected.indices.extend_from_slice(self.row(row as usize));
+            selected.offsets.push(selected.indices.len() as u32);
+        }
+        selected
+    }
+}

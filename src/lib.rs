@@ -1,0 +1,4 @@
+//! A trainer of graph recommenders.
+
+pub mod data;
+pub mod random;

@@ -1,0 +1,7 @@
+//! The `mgcf-engine` command.
+
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}
