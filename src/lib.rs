@@ -1,4 +1,5 @@
 //! A trainer of graph recommenders.
 
+pub mod atomic;
 pub mod data;
 pub mod random;

@@ -132,6 +132,29 @@ impl Csr {
         Self::from_pairs(self.rows(), self.columns, self.pairs().chain(other.pairs()))
     }
 
+    /// Where a pair lies in [`indices`](Self::indices), if the matrix has it.
+    #[inline]
+    pub fn position(&self, row: u32, column: u32) -> Option<usize> {
+        let within = self.row(row as usize).binary_search(&column).ok()?;
+        Some(self.offsets[row as usize] as usize + within)
+    }
+
+    /// The pairs for which `keep(row, column)` holds. It is called once for each pair, in order.
+    pub fn filtered(&self, mut keep: impl FnMut(u32, u32) -> bool) -> Self {
+        let mut kept = Self::empty(0, self.columns);
+        for row in 0..self.rows() {
+            kept.indices.extend(self.row(row).iter().filter(|&&column| keep(row as u32, column)));
+            kept.offsets.push(kept.indices.len() as u32);
+        }
+        kept.indices.shrink_to_fit();
+        kept
+    }
+
+    /// The pairs that are not in `other`, a matrix of the same shape.
+    pub fn without(&self, other: &Self) -> Self {
+        self.filtered(|row, column| other.position(row, column).is_none())
+    }
+
     /// The matrix made of the given rows.
     pub fn select_rows(&self, rows: &[u32]) -> Self {
         let mut selected = Self::empty(0, self.columns);
@@ -141,4 +164,23 @@ impl Csr {
         }
         selected
     }
+}
+
+/// Cuts `values`, which has one entry for each pair, at the row `offsets`. Blocks of rows go to the threads, and each
+/// block yields its `(row, entries)`.
+pub(super) fn par_blocks<'a, T: Send>(
+    offsets: &'a [u32],
+    mut values: &'a mut [T],
+) -> impl ParallelIterator<Item = impl Iterator<Item = (usize, &'a mut [T])>> {
+    const ROWS: usize = 2048;
+    let take = move |values: &mut &'a mut [T], from: usize, to: usize| {
+        values.split_off_mut(..(offsets[to] - offsets[from]) as usize).expect("one entry for each pair")
+    };
+    let rows = offsets.len() - 1;
+    let blocks = (0..rows).step_by(ROWS).map(|first| {
+        let end = rows.min(first + ROWS);
+        let mut block = take(&mut values, first, end);
+        (first..end).map(move |row| (row, take(&mut block, row, row + 1)))
+    });
+    blocks.collect::<Vec<_>>().into_par_iter()
 }

@@ -1,5 +1,38 @@
 //! Interaction data: reading, ids, splits and generated data.
+//!
+//! A [`Source`] names the files and says how to read, filter and split them; loading it gives a [`Dataset`].
+//!
+//! ```
+//! let data = mgcf_engine::data::Source::new("demo").load()?;
+//! assert_eq!(data.train.len() + data.valid.len() + data.test.len(), 60_000);
+//! # anyhow::Ok(())
+//! ```
 
 mod csr;
+mod dataset;
+mod ids;
+mod k_core;
+mod log;
+mod options;
+mod read;
+mod report;
+mod source;
+mod split;
+mod synth;
 
 pub use csr::Csr;
+pub use dataset::Dataset;
+pub use ids::{Ids, Lookup};
+pub use options::{Column, Condition, DateOrder, Format, Header, ReadOptions, Time};
+pub use read::{read_id_list, read_pairs};
+pub use report::{Dropped, FileReport, Report};
+pub use source::Source;
+pub use split::{Shares, Split, SplitBy};
+pub use synth::Synth;
+
+/// The most pairs in one data set, counted before repeats are merged.
+pub const MAX_PAIRS: usize = i32::MAX as usize;
+/// The most users plus items in one data set.
+pub const MAX_IDS: usize = 200_000_000;
+/// The most bytes in one line of a file.
+pub const MAX_LINE: usize = 16 << 20;

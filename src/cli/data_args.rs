@@ -1,0 +1,56 @@
+//! The flags that name, filter and split data, shared by the commands that load it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use mgcf_engine::data::{ReadOptions, Shares, Source, Split, SplitBy};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Data")]
+pub struct DataArgs {
+    /// A file of interactions; a folder with train.*, test.* and perhaps valid.*; or `demo`
+    #[arg(required = true, help_heading = None)]
+    pub data: Option<PathBuf>,
+    /// A file of test pairs; DATA is then the training part
+    #[arg(long, value_name = "FILE")]
+    pub test: Option<PathBuf>,
+    /// A file of validation pairs; DATA is then the training part
+    #[arg(long, value_name = "FILE")]
+    pub valid: Option<PathBuf>,
+    #[command(flatten)]
+    pub read: ReadOptions,
+    /// Drop users with fewer items than this, until none is left
+    #[arg(long, value_name = "N")]
+    pub min_user_count: Option<u32>,
+    /// Drop items with fewer users than this, until none is left
+    #[arg(long, value_name = "N")]
+    pub min_item_count: Option<u32>,
+    /// The shares of the parts of a single file
+    #[arg(long, value_name = "TRAIN:VALID:TEST", default_value_t)]
+    pub split: Shares,
+    /// Which pairs to hold out
+    #[arg(long, value_name = "HOW", value_enum, default_value_t)]
+    pub split_by: SplitBy,
+    /// The seed of the split, which no other seed changes
+    #[arg(long, value_name = "N", default_value_t)]
+    pub split_seed: u64,
+    /// Hold nothing out for validation
+    #[arg(long)]
+    pub no_valid: bool,
+}
+
+impl DataArgs {
+    /// The source that the flags describe.
+    pub fn source(&self) -> Result<Source> {
+        Ok(Source {
+            valid: self.valid.clone(),
+            test: self.test.clone(),
+            read: self.read.clone(),
+            min_user_count: self.min_user_count.unwrap_or(0),
+            min_item_count: self.min_item_count.unwrap_or(0),
+            split: Split { shares: self.split, by: self.split_by, seed: self.split_seed },
+            no_valid: self.no_valid,
+            ..Source::new(self.data.as_ref().context("no data was named")?)
+        })
+    }
+}

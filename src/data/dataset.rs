@@ -1,0 +1,121 @@
+//! Pairs ready for training.
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::log::{Log, Recorder};
+use super::{Csr, Ids, Report, Split};
+
+/// Users, items and their pairs in three disjoint parts, each a users x items matrix.
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    /// The users' ids, in order of first appearance.
+    pub users: Ids,
+    /// The items' ids, in order of first appearance.
+    pub items: Ids,
+    /// The pairs to train on.
+    pub train: Csr,
+    /// The pairs that choose the epoch.
+    pub valid: Csr,
+    /// The pairs that are scored at the end.
+    pub test: Csr,
+    /// What was read, and what was left out.
+    pub report: Report,
+}
+
+impl Dataset {
+    /// Splits `(user id, item id)` pairs that are in memory. To a split by time, their order is their time.
+    ///
+    /// ```
+    /// use mgcf_engine::data::{Dataset, Split};
+    ///
+    /// let data = Dataset::from_pairs([("u1", "tea"), ("u1", "jam"), ("u2", "tea")], &Split::default())?;
+    /// assert_eq!(data.items.get(1), b"jam");
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn from_pairs<U, I>(pairs: impl IntoIterator<Item = (U, I)>, split: &Split) -> Result<Self>
+    where
+        U: AsRef<[u8]>,
+        I: AsRef<[u8]>,
+    {
+        let mut recorder = Recorder::default();
+        pairs.into_iter().try_for_each(|(user, item)| recorder.push(user.as_ref(), item.as_ref()))?;
+        let mut log = recorder.finish();
+        if split.needs_times() {
+            log.times.extend(0..log.pairs.len() as i64);
+        }
+        let ends = [log.pairs.len(); 3];
+        Self::assemble(log, ends, split, Report { split: split.to_string(), ..Report::default() })
+    }
+
+    /// The rows of `log` up to `ends[0]` are split; those up to `ends[1]` are for validation, and the rest for the test.
+    pub(super) fn assemble(mut log: Log, ends: [usize; 3], split: &Split, mut report: Report) -> Result<Self> {
+        split.shares.checked()?;
+        let dropped: String = report.dropped.iter().map(|it| format!("; dropped {}: {}", it.what, it.count)).collect();
+        ensure!(ends[0] > 0, "there are no pairs to train on{dropped}");
+
+        let mut distinct = |rows: Range<usize>| {
+            let matrix = Csr::from_pairs(log.users.len(), log.items.len(), log.pairs[rows.clone()].iter().copied());
+            report.drop("repeated pairs", rows.len() - matrix.len());
+            matrix
+        };
+        let [pool, given_valid, given_test] = [0..ends[0], ends[0]..ends[1], ends[1]..ends[2]].map(&mut distinct);
+        if !split.needs_times() {
+            log.pairs = Vec::new();
+        }
+        let [train, mut valid, mut test] = split.divide(&pool, &log);
+        if !given_valid.is_empty() {
+            valid = given_valid.without(&pool);
+            report.drop("validation pairs that are also in train", given_valid.len() - valid.len());
+        }
+        if !given_test.is_empty() {
+            test = given_test.without(&pool).without(&valid);
+            report.drop("test pairs that are also in train or validation", given_test.len() - test.len());
+        }
+        report.count(&log.users, &log.items, [&train, &valid, &test]);
+        Ok(Self { users: log.users, items: log.items, train, valid, test, report })
+    }
+
+    /// A hash of the ids and the three parts, the same on every machine and in every release.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = Xxh3Default::new();
+        for ids in [&self.users, &self.items] {
+            hash_list(&mut hasher, ids.ends(), u64::to_le_bytes);
+            hasher.update(ids.bytes());
+        }
+        for part in [&self.train, &self.valid, &self.test] {
+            hash_list(&mut hasher, part.offsets(), u32::to_le_bytes);
+            hash_list(&mut hasher, part.indices(), u32::to_le_bytes);
+        }
+        hasher.digest()
+    }
+
+    /// Moves into train every held-out pair that is in `pairs`, an earlier model's training matrix over its own
+    /// `users` and `items`. Returns how many moved, which the report also records.
+    pub fn keep_in_train(&mut self, users: &Ids, items: &Ids, pairs: &Csr) -> usize {
+        let translate = |now: &Ids, earlier: &Ids| {
+            let earlier = earlier.lookup();
+            now.iter().map(|id| earlier.find(id)).collect::<Vec<_>>()
+        };
+        let (users, items) = (translate(&self.users, users), translate(&self.items, items));
+        let trained_on = |user: u32, item: u32| {
+            users[user as usize].zip(items[item as usize]).is_some_and(|(u, i)| pairs.position(u, i).is_some())
+        };
+        let moved = self.valid.filtered(trained_on).union(&self.test.filtered(trained_on));
+        self.train = self.train.union(&moved);
+        self.valid = self.valid.without(&moved);
+        self.test = self.test.without(&moved);
+        self.report.kept_in_train += moved.len();
+        self.report.count(&self.users, &self.items, [&self.train, &self.valid, &self.test]);
+        moved.len()
+    }
+}
+
+fn hash_list<T: Copy, const N: usize>(hasher: &mut Xxh3Default, values: &[T], bytes: fn(T) -> [u8; N]) {
+    hasher.update(&(values.len() as u64).to_le_bytes());
+    for chunk in values.chunks(4096) {
+        hasher.update(chunk.iter().copied().map(bytes).collect::<Vec<_>>().as_flattened());
+    }
+}

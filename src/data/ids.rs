@@ -1,0 +1,151 @@
+//! Opaque ids, and the indices that stand for them.
+
+use std::hash::BuildHasher;
+
+use anyhow::{Result, ensure};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+/// The ids of all users, or of all items, by index.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ids {
+    bytes: Vec<u8>,
+    ends: Vec<u64>,
+}
+
+impl Ids {
+    /// Takes the two arrays of a list of ids, and checks them.
+    pub fn from_parts(bytes: Vec<u8>, ends: Vec<u64>) -> Result<Self> {
+        ensure!(ends.len() <= super::MAX_IDS, "there are more than {} ids", super::MAX_IDS);
+        let spans = ends.last().map_or(0, |&end| end) == bytes.len() as u64;
+        ensure!(spans && ends.is_sorted(), "the offsets of the ids do not span their bytes");
+        Ok(Self { bytes, ends })
+    }
+
+    /// The number of ids.
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Whether there is no id.
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// The id at `index`.
+    ///
+    /// # Panics
+    /// If there is no such index.
+    #[inline]
+    pub fn get(&self, index: u32) -> &[u8] {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
+        &self.bytes[start as usize..self.ends[index as usize] as usize]
+    }
+
+    /// Every id, in the order of the indices.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        (0..self.len() as u32).map(|index| self.get(index))
+    }
+
+    /// All ids, end to end.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Where each id ends in [`bytes`](Self::bytes).
+    pub fn ends(&self) -> &[u64] {
+        &self.ends
+    }
+
+    /// Builds an index from ids back to their indices, in time linear in their number.
+    pub fn lookup(&self) -> Lookup<'_> {
+        let mut table = Table { slots: HashTable::with_capacity(self.len()), hasher: RandomState::default() };
+        self.iter().zip(0..).for_each(|(id, index)| table.insert(table.key(id), index));
+        Lookup { ids: self, table }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, id: &[u8]) {
+        self.bytes.extend_from_slice(id);
+        self.ends.push(self.bytes.len() as u64);
+    }
+}
+
+impl<T: AsRef<[u8]>> FromIterator<T> for Ids {
+    /// Lists ids in the order given. They should be distinct.
+    fn from_iter<I: IntoIterator<Item = T>>(ids: I) -> Self {
+        let mut list = Self::default();
+        ids.into_iter().for_each(|id| list.push(id.as_ref()));
+        list
+    }
+}
+
+/// Finds the index of an id; made by [`Ids::lookup`].
+pub struct Lookup<'a> {
+    ids: &'a Ids,
+    table: Table,
+}
+
+impl Lookup<'_> {
+    /// The index of `id`, if it is known.
+    pub fn find(&self, id: &[u8]) -> Option<u32> {
+        self.table.find(self.table.key(id), id, self.ids)
+    }
+}
+
+/// Gives each new id the next index.
+#[derive(Default)]
+pub(super) struct Interner {
+    pub ids: Ids,
+    table: Table,
+}
+
+impl Interner {
+    #[inline]
+    pub fn index(&mut self, id: &[u8]) -> u32 {
+        let key = self.table.key(id);
+        self.table.find(key, id, &self.ids).unwrap_or_else(|| {
+            let index = self.ids.len() as u32;
+            self.ids.push(id);
+            self.table.insert(key, index);
+            index
+        })
+    }
+}
+
+/// A short id itself, with its length, or the hash of a long one. Finding a short id thus never touches the list
+/// of ids, which saves two cache misses, and growing the table never does.
+#[derive(Clone, Copy, PartialEq, Hash)]
+#[repr(C, packed(4))]
+struct Key(u64, u32);
+
+/// The longest id that fits in a [`Key`].
+const SHORT: usize = 11;
+
+#[derive(Default)]
+struct Table {
+    slots: HashTable<(Key, u32)>,
+    hasher: RandomState,
+}
+
+impl Table {
+    #[inline]
+    fn key(&self, id: &[u8]) -> Key {
+        if id.len() > SHORT {
+            return Key(self.hasher.hash_one(id), u32::MAX);
+        }
+        let (low, high) = id.split_at(id.len().min(8));
+        let pack = |start, bytes: &[u8]| bytes.iter().fold(start, |packed, &byte| packed << 8 | u64::from(byte));
+        Key(pack(0, low), pack(0, high) as u32 | (id.len() as u32) << 24)
+    }
+
+    #[inline]
+    fn find(&self, key: Key, id: &[u8], ids: &Ids) -> Option<u32> {
+        let matches = |&(other, index): &(Key, u32)| other == key && (id.len() <= SHORT || ids.get(index) == id);
+        self.slots.find(self.hasher.hash_one(key), matches).map(|slot| slot.1)
+    }
+
+    fn insert(&mut self, key: Key, index: u32) {
+        self.slots.insert_unique(self.hasher.hash_one(key), (key, index), |slot| self.hasher.hash_one(slot.0));
+    }
+}

@@ -1,0 +1,43 @@
+//! Interactions in the order that they were read, before repeats are merged.
+
+use anyhow::{Result, ensure};
+
+use super::ids::Interner;
+use super::{Ids, MAX_IDS, MAX_PAIRS};
+
+/// One row for each interaction.
+pub(super) struct Log {
+    pub users: Ids,
+    pub items: Ids,
+    pub pairs: Vec<(u32, u32)>,
+    /// In microseconds, for the leading rows whose times a split needs; otherwise empty.
+    pub times: Vec<i64>,
+}
+
+/// Builds a [`Log`].
+#[derive(Default)]
+pub(super) struct Recorder {
+    pub users: Interner,
+    pub items: Interner,
+    pub pairs: Vec<(u32, u32)>,
+    pub times: Vec<i64>,
+}
+
+impl Recorder {
+    #[inline]
+    pub fn push(&mut self, user: &[u8], item: &[u8]) -> Result<()> {
+        self.pairs.push((self.users.index(user), self.items.index(item)));
+        check_size(self.users.ids.len(), self.items.ids.len(), self.pairs.len())
+    }
+
+    pub fn finish(self) -> Log {
+        Log { users: self.users.ids, items: self.items.ids, pairs: self.pairs, times: self.times }
+    }
+}
+
+#[inline]
+pub(super) fn check_size(users: usize, items: usize, pairs: usize) -> Result<()> {
+    ensure!(users.saturating_add(items) <= MAX_IDS, "the limit is {MAX_IDS} users plus items");
+    ensure!(pairs <= MAX_PAIRS, "the limit is {MAX_PAIRS} pairs");
+    Ok(())
+}

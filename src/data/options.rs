@@ -1,0 +1,161 @@
+//! How to read a file, where it should not be left to the file itself, and which of its rows to keep.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+/// Settings for reading one file. The default finds everything out from the file and keeps every row.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
+pub struct ReadOptions {
+    /// The form of the files, where their rows leave it open
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// Whether a table starts with a header, where that is unclear
+    #[arg(long)]
+    pub header: Option<Header>,
+    /// The column of user ids: a name, or a position from 1
+    #[arg(long, value_name = "COLUMN")]
+    pub user_column: Option<Column>,
+    /// The column of item ids
+    #[arg(long, value_name = "COLUMN")]
+    pub item_column: Option<Column>,
+    /// The column that --min-rating tests
+    #[arg(long, value_name = "COLUMN")]
+    pub rating_column: Option<Column>,
+    /// The column that --since and --split-by use
+    #[arg(long, value_name = "COLUMN")]
+    pub time_column: Option<Column>,
+    /// How to read a date such as 01/02/2024
+    #[arg(long, value_name = "ORDER")]
+    pub date_order: Option<DateOrder>,
+    /// Drop rows with an empty id, or an empty rating or time that is needed, instead of stopping
+    #[arg(long)]
+    pub skip_missing: bool,
+    /// Keep rows with at least this rating
+    #[arg(long, value_name = "RATING", value_parser = finite, allow_negative_numbers = true)]
+    pub min_rating: Option<f64>,
+    /// Keep rows whose column has one of these values, such as event=cart,purchase; may be repeated
+    #[arg(long = "where", value_name = "COLUMN=VALUES")]
+    pub conditions: Vec<Condition>,
+    /// Keep rows from this time on: a date such as 2024-01-31, perhaps with a time, or a Unix time
+    #[arg(long, value_name = "TIME")]
+    pub since: Option<Time>,
+}
+
+impl ReadOptions {
+    /// Whether a setting refers to a column, which only a table has.
+    pub(super) fn uses_columns(&self) -> bool {
+        let named = [&self.user_column, &self.item_column, &self.rating_column, &self.time_column];
+        named.iter().any(|column| column.is_some())
+            || self.min_rating.is_some()
+            || self.since.is_some()
+            || !self.conditions.is_empty()
+    }
+}
+
+fn finite(text: &str) -> Result<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite()).context("expected a number, such as 3.5")
+}
+
+/// The form of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// Each row is a user and then that user's items
+    Adjacency,
+    /// Each row is one interaction
+    Table,
+}
+
+/// Whether a table has a header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Header {
+    /// The first row names the columns
+    Yes,
+    /// Every row is data
+    No,
+}
+
+/// Whether the day or the month comes first in a date that ends with the year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum DateOrder {
+    /// Day, month, year
+    Dmy,
+    /// Month, day, year
+    Mdy,
+}
+
+/// One column of a table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Column {
+    /// Counted from 1.
+    Position(NonZeroUsize),
+    /// As in the header, in any case.
+    Name(String),
+}
+
+impl FromStr for Column {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim();
+        if !text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Ok(Self::Name(text.to_owned()));
+        }
+        text.parse().ok().map(Self::Position).context("expected a column's name, or its position counted from 1")
+    }
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Position(position) => position.fmt(f),
+            Self::Name(name) => name.fmt(f),
+        }
+    }
+}
+
+/// A test of one column, written `event=cart,purchase`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    /// The column to test.
+    pub column: Column,
+    /// The values that pass, compared without regard to ASCII case.
+    pub values: Vec<String>,
+}
+
+impl FromStr for Condition {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (column, values) = text.split_once('=').context("expected COLUMN=VALUES, such as event=cart,purchase")?;
+        let values: Vec<String> = values.split(',').map(|value| value.trim().to_owned()).collect();
+        ensure!(values.iter().any(|value| !value.is_empty()), "expected at least one value after the =");
+        Ok(Self { column: column.parse()?, values })
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}={}", self.column, self.values.join(","))
+    }
+}
+
+/// An instant, in microseconds since 1970 in UTC. It parses from the same spellings as a time column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Time(pub i64);
+
+impl FromStr for Time {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        super::read::parse_time(text.trim().as_bytes()).map(Self)
+    }
+}

@@ -1,0 +1,129 @@
+//! What was read, how, and what was left out.
+
+use std::fmt;
+
+use bstr::ByteSlice;
+use indicatif::HumanCount;
+use serde::{Deserialize, Serialize};
+
+use super::{Csr, Ids};
+
+/// An account of one data set, for people to check.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    /// The files, in the order read.
+    pub files: Vec<FileReport>,
+    /// How pairs were divided; empty if they were not.
+    pub split: String,
+    /// Everything that was left out.
+    pub dropped: Vec<Dropped>,
+    /// Distinct users in all parts.
+    pub users: usize,
+    /// Distinct items in all parts.
+    pub items: usize,
+    /// The first few user ids, quoted for display.
+    pub sample_users: Vec<String>,
+    /// The first few item ids, quoted for display.
+    pub sample_items: Vec<String>,
+    /// Training pairs.
+    pub train: usize,
+    /// Validation pairs.
+    pub valid: usize,
+    /// Test pairs.
+    pub test: usize,
+    /// Users with a held-out pair and no training pair.
+    pub cold_users: usize,
+    /// Items with a held-out pair and no training pair.
+    pub cold_items: usize,
+    /// Held-out pairs moved into train because an earlier model trained on them.
+    pub kept_in_train: usize,
+}
+
+/// How one file was read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileReport {
+    /// The path as it was given.
+    pub path: String,
+    /// Its form, separator and columns, in words.
+    pub form: String,
+    /// Its rows of data, before any filter.
+    pub rows: usize,
+}
+
+/// One kind of thing that was left out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dropped {
+    /// What and why, such as `repeated pairs`.
+    pub what: String,
+    /// How many.
+    pub count: usize,
+}
+
+impl Report {
+    /// Adds to the count of `what`.
+    pub(super) fn drop(&mut self, what: &str, count: usize) {
+        match self.dropped.iter_mut().find(|dropped| dropped.what == what) {
+            Some(dropped) => dropped.count += count,
+            None if count > 0 => self.dropped.push(Dropped { what: what.to_owned(), count }),
+            None => {}
+        }
+    }
+
+    /// Counts the ids and the pairs of the three parts.
+    pub(super) fn count(&mut self, users: &Ids, items: &Ids, [train, valid, test]: [&Csr; 3]) {
+        let samples = |ids: &Ids| ids.iter().take(4).map(quoted).collect();
+        (self.users, self.sample_users) = (users.len(), samples(users));
+        (self.items, self.sample_items) = (items.len(), samples(items));
+        (self.train, self.valid, self.test) = (train.len(), valid.len(), test.len());
+
+        let cold = |trained: bool, held_out: bool| held_out && !trained;
+        let has = |part: &Csr, user| !part.row(user).is_empty();
+        self.cold_users = (0..users.len()).filter(|&u| cold(has(train, u), has(valid, u) || has(test, u))).count();
+        let [train, valid, test] = [train, valid, test].map(Csr::column_counts);
+        self.cold_items = (0..items.len()).filter(|&i| cold(train[i] > 0, valid[i] + test[i] > 0)).count();
+    }
+}
+
+/// Bytes from a file as they appear in a message: in quotes, cut short, and with control characters escaped.
+pub(super) fn quoted(text: &[u8]) -> String {
+    match text.char_indices().nth(60) {
+        Some((cut, ..)) => format!("{:?}...", text[..cut].as_bstr()),
+        None => format!("{:?}", text.as_bstr()),
+    }
+}
+
+impl fmt::Display for Report {
+    /// Writes one fact a line, with no line break at the end.
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let n = |count: usize| HumanCount(count as u64);
+        for file in &self.files {
+            writeln!(f, "Read     {}: {} rows; {}", file.path, n(file.rows), file.form)?;
+        }
+        for dropped in &self.dropped {
+            writeln!(f, "Dropped  {}: {}", dropped.what, n(dropped.count))?;
+        }
+        writeln!(f, "Users    {}, such as {}", n(self.users), self.sample_users.join(", "))?;
+        writeln!(f, "Items    {}, such as {}", n(self.items), self.sample_items.join(", "))?;
+        if self.split.is_empty() {
+            return write!(f, "Pairs    {}", n(self.train));
+        }
+        writeln!(f, "Split    {}", self.split)?;
+        write!(f, "Pairs    {} train, {} valid, {} test", n(self.train), n(self.valid), n(self.test))?;
+        for (part, pairs) in [("validation", self.valid), ("test", self.test)] {
+            if pairs == 0 {
+                write!(f, "\nNote     the {part} part is empty")?;
+            }
+        }
+        for (what, count) in [
+            ("held-out users without a training pair", self.cold_users),
+            ("held-out items without a training pair", self.cold_items),
+            ("held-out pairs moved to train because the earlier model trained on them", self.kept_in_train),
+        ] {
+            if count > 0 {
+                write!(f, "\nNote     {what}: {}", n(count))?;
+            }
+        }
+        Ok(())
+    }
+}
