@@ -16,5 +16,28 @@ pub fn run(args: Args) -> Result<()> {
     let data = args.data.source()?.load()?;
     let mut out = std::io::stdout().lock();
     writeln!(out, "{}", data.report)?;
+    let (users, items) = (data.user_degrees(), data.item_degrees());
+    writeln!(out, "\n{:<22}{:>14}{:>14}", "Pairs in all parts", "per user", "per item")?;
+    writeln!(out, "{:<22}{:>14.1}{:>14.1}", "  mean", users.mean(), items.mean())?;
+    for (name, share) in [("least", 0.0), ("median", 0.5), ("90%", 0.9), ("99%", 0.99), ("most", 1.0)] {
+        writeln!(out, "  {name:<20}{:>14}{:>14}", n(users.quantile(share)), n(items.quantile(share)))?;
+    }
+    writeln!(out, "\n{:<22}{:>14}{:>14}", "With this many pairs", "users", "items")?;
+    let starts = [0, 1, 2, 5, 10, 20, 50, 100, 1000, 10_000, 100_000, 1_000_000, usize::MAX];
+    for &[from, until] in starts.array_windows() {
+        let counts = [&users, &items].map(|degrees| degrees.count(from..until));
+        let name = match until {
+            usize::MAX => format!("{} or more", n(from)),
+            _ if until == from + 1 => n(from),
+            _ => format!("{} to {}", n(from), n(until - 1)),
+        };
+        if counts != [0, 0] {
+            writeln!(out, "  {name:<20}{:>14}{:>14}", n(counts[0]), n(counts[1]))?;
+        }
+    }
     Ok(())
+}
+
+fn n(count: usize) -> String {
+    indicatif::HumanCount(count as u64).to_string()
 }

@@ -1,7 +1,5 @@
 //! Pairs ready for training.
 
-use std::ops::Range;
-
 use anyhow::{Result, ensure};
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -53,15 +51,9 @@ impl Dataset {
     /// The rows of `log` up to `ends[0]` are split; those up to `ends[1]` are for validation, and the rest for the test.
     pub(super) fn assemble(mut log: Log, ends: [usize; 3], split: &Split, mut report: Report) -> Result<Self> {
         split.shares.checked()?;
-        let dropped: String = report.dropped.iter().map(|it| format!("; dropped {}: {}", it.what, it.count)).collect();
-        ensure!(ends[0] > 0, "there are no pairs to train on{dropped}");
-
-        let mut distinct = |rows: Range<usize>| {
-            let matrix = Csr::from_pairs(log.users.len(), log.items.len(), log.pairs[rows.clone()].iter().copied());
-            report.drop("repeated pairs", rows.len() - matrix.len());
-            matrix
-        };
-        let [pool, given_valid, given_test] = [0..ends[0], ends[0]..ends[1], ends[1]..ends[2]].map(&mut distinct);
+        ensure!(ends[0] > 0, "there are no pairs to train on{}", report.dropped_in_brief());
+        let [pool, given_valid, given_test] =
+            [0..ends[0], ends[0]..ends[1], ends[1]..ends[2]].map(|rows| log.distinct(rows, &mut report));
         if !split.needs_times() {
             log.pairs = Vec::new();
         }
@@ -78,6 +70,11 @@ impl Dataset {
         Ok(Self { users: log.users, items: log.items, train, valid, test, report })
     }
 
+    /// Train, validation and test.
+    pub fn parts(&self) -> [&Csr; 3] {
+        [&self.train, &self.valid, &self.test]
+    }
+
     /// A hash of the ids and the three parts, the same on every machine and in every release.
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = Xxh3Default::new();
@@ -85,7 +82,7 @@ impl Dataset {
             hash_list(&mut hasher, ids.ends(), u64::to_le_bytes);
             hasher.update(ids.bytes());
         }
-        for part in [&self.train, &self.valid, &self.test] {
+        for part in self.parts() {
             hash_list(&mut hasher, part.offsets(), u32::to_le_bytes);
             hash_list(&mut hasher, part.indices(), u32::to_le_bytes);
         }

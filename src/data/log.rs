@@ -1,9 +1,11 @@
 //! Interactions in the order that they were read, before repeats are merged.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 
 use super::ids::Interner;
-use super::{Ids, MAX_IDS, MAX_PAIRS};
+use super::{Csr, Ids, MAX_IDS, MAX_PAIRS, Report};
 
 /// One row for each interaction.
 pub(super) struct Log {
@@ -12,6 +14,15 @@ pub(super) struct Log {
     pub pairs: Vec<(u32, u32)>,
     /// In microseconds, for the leading rows whose times a split needs; otherwise empty.
     pub times: Vec<i64>,
+}
+
+impl Log {
+    /// The distinct pairs among some rows.
+    pub fn distinct(&self, rows: Range<usize>, report: &mut Report) -> Csr {
+        let matrix = Csr::from_pairs(self.users.len(), self.items.len(), self.pairs[rows.clone()].iter().copied());
+        report.drop("repeated pairs", rows.len() - matrix.len());
+        matrix
+    }
 }
 
 /// Builds a [`Log`].
@@ -27,6 +38,13 @@ impl Recorder {
     #[inline]
     pub fn push(&mut self, user: &[u8], item: &[u8]) -> Result<()> {
         self.pairs.push((self.users.index(user), self.items.index(item)));
+        check_size(self.users.ids.len(), self.items.ids.len(), self.pairs.len())
+    }
+
+    /// Records a user, who may have no items.
+    pub fn push_list<'a>(&mut self, user: &[u8], items: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        let user = self.users.index(user);
+        self.pairs.extend(items.map(|item| (user, self.items.index(item))));
         check_size(self.users.ids.len(), self.items.ids.len(), self.pairs.len())
     }
 

@@ -10,6 +10,7 @@
 
 mod csr;
 mod dataset;
+mod degrees;
 mod ids;
 mod k_core;
 mod log;
@@ -19,9 +20,11 @@ mod report;
 mod source;
 mod split;
 mod synth;
+mod write;
 
 pub use csr::Csr;
 pub use dataset::Dataset;
+pub use degrees::Degrees;
 pub use ids::{Ids, Lookup};
 pub use options::{Column, Condition, DateOrder, Format, Header, ReadOptions, Time};
 pub use read::{read_id_list, read_pairs};

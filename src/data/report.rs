@@ -70,6 +70,11 @@ impl Report {
         }
     }
 
+    /// What was dropped, as the end of a sentence.
+    pub(super) fn dropped_in_brief(&self) -> String {
+        self.dropped.iter().map(|dropped| format!("; dropped {}: {}", dropped.what, dropped.count)).collect()
+    }
+
     /// Counts the ids and the pairs of the three parts.
     pub(super) fn count(&mut self, users: &Ids, items: &Ids, [train, valid, test]: [&Csr; 3]) {
         let samples = |ids: &Ids| ids.iter().take(4).map(quoted).collect();

@@ -30,15 +30,21 @@ impl Synth {
     /// The data behind `demo`.
     pub const DEMO: Self = Self { users: 2000, items: 1500, pairs: 60_000, seed: 0 };
 
-    /// Makes the users x items matrix.
-    pub fn generate(&self) -> Result<Csr> {
-        let Self { users, items, pairs, seed } = *self;
+    /// Checks that data of this shape can exist, and is within the limits.
+    pub fn check(&self) -> Result<()> {
+        let Self { users, items, pairs, .. } = *self;
         check_size(users, items, pairs)?;
         ensure!(users > 0 && items > 0, "there must be at least one user and one item");
         ensure!(pairs >= users, "{pairs} pairs are too few to give each of {users} users one");
         let most = users.saturating_mul(items);
         ensure!(pairs <= most, "{users} users and {items} items make at most {most} distinct pairs, not {pairs}");
+        Ok(())
+    }
 
+    /// Makes the users x items matrix.
+    pub fn generate(&self) -> Result<Csr> {
+        self.check()?;
+        let Self { users, items, pairs, seed } = *self;
         let offsets = self.offsets(derive(seed, 0));
         let clusters = (items / (3 * pairs / users).max(40)).max(items.min(4)) as u32;
         let mut places = vec![0; pairs];
@@ -109,7 +115,7 @@ fn choose(key: u64, clusters: u32, taken: &mut [bool], row: &mut [u32]) {
     };
     // Draws would take too long to find the last free items of a nearly full row, so a sweep follows them.
     let start = below(key, 2, items);
-    let candidates = (0..8 * row.len() as u32 + 8).map(draw).chain(start..items).chain(0..start);
+    let candidates = (0..8 * (row.len() as u32 + 1)).map(draw).chain(start..items).chain(0..start);
     let fresh = candidates.filter(|&place| !std::mem::replace(&mut taken[place as usize], true));
     row.iter_mut().zip(fresh).for_each(|(slot, place)| *slot = place);
     row.iter().for_each(|&place| taken[place as usize] = false);

@@ -1,0 +1,71 @@
+//! Files that would read without a fault and still train as nonsense. `--format` overrules each of these checks.
+
+use anyhow::{Result, bail, ensure};
+use bstr::ByteSlice;
+
+use super::rows::Row;
+use super::sample::{commonest, mostly};
+use super::values::{is_date, looks_like_time, parse_number};
+use crate::data::Ids;
+use crate::data::report::quoted;
+
+fn values(rows: &[Row], column: usize) -> impl Iterator<Item = &[u8]> + Clone {
+    rows.iter().map(move |row| row.get(column)).filter(|value| !value.is_empty())
+}
+
+/// Whether a column has many values, all of them numbers from 0 to 10.
+pub fn looks_like_ratings(rows: &[Row], column: usize) -> bool {
+    let is_rating = |value| parse_number(value).is_some_and(|number| (0.0..=10.0).contains(&number));
+    values(rows, column).count() >= 20 && values(rows, column).all(is_rating)
+}
+
+/// Checks that the first two columns of a table without a header can be a user and an item.
+pub fn check_column_order(rows: &[Row], width: usize) -> Result<()> {
+    let always = |column, test: fn(&[u8]) -> bool| !rows.is_empty() && values(rows, column).all(test);
+    let later_time = (2..width.min(20)).any(|column| always(column, looks_like_time));
+    let many_items = values(rows, 2).all(|value| parse_number(value).is_some_and(|number| number < 1e8))
+        && values(rows, 2).filter_map(parse_number).any(|number| number > 100.0);
+    let (column, found) =
+        match (0..2).find(|&at| always(at, if width > 2 && !later_time { looks_like_time } else { is_date })) {
+            Some(column) => (column, "times"),
+            None if looks_like_ratings(rows, 1) && many_items => (1, "ratings"),
+            None => return Ok(()),
+        };
+    bail!(
+        "line {}: expected ids in column {}, found what look like {found}, such as {}; \
+         give the positions of the ids with --user-column and --item-column",
+        rows[0].line,
+        column + 1,
+        quoted(rows[0].get(column))
+    )
+}
+
+/// Checks a training table in which no user has a second row.
+pub fn check_one_row_each(rows: &[Row], item: usize) -> Result<()> {
+    let Some(first) = rows.first() else { return Ok(()) };
+    let is_phrase = |value: &[u8]| value.find_byteset(" ,;|").is_some();
+    let no_item_repeats = rows.len() >= 20 && commonest(values(rows, item)).1 == 1;
+    ensure!(
+        !(no_item_repeats || mostly(values(rows, item), is_phrase)),
+        "line {}: expected one interaction a row, but no user has a second row and the items are like {}. \
+         This looks like a catalogue, or a list of items in each cell; if it is neither, pass --format table",
+        first.line,
+        quoted(first.get(item))
+    );
+    Ok(())
+}
+
+/// Checks for long numbers that a spreadsheet rounded to the form 9.78E+12, which merges distinct ids.
+pub fn check_not_rounded(ids: &Ids) -> Result<()> {
+    let rounded = |id: &&[u8]| matches!(id, [_, b'.' | b',', .., b'E', b'+', _, _]) && parse_number(id).is_some();
+    if ids.bytes().contains_str("E+")
+        && let Some(id) = ids.iter().find(rounded)
+    {
+        bail!(
+            "the id {} is a number that a spreadsheet has rounded; export the column as text, \
+             or pass --format to read it as it is",
+            quoted(id)
+        );
+    }
+    Ok(())
+}
