@@ -1,0 +1,65 @@
+//! Compiles `kernels/` into one fatbin for the CUDA back end. Without nvcc the fatbin is empty, and the binary
+//! runs on the CPU alone.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// Machine code is embedded for each of these, and PTX of the last for newer GPUs.
+const ARCHITECTURES: [u32; 4] = [80, 86, 89, 90];
+
+fn main() {
+    for path in ["build.rs", "kernels"] {
+        println!("cargo::rerun-if-changed={path}");
+    }
+    for variable in ["NVCC", "CUDA_HOME"] {
+        println!("cargo::rerun-if-env-changed={variable}");
+    }
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let (fatbin, log) = (out.join("kernels.fatbin"), out.join("ptxas.log"));
+    let (major, report) = match find_nvcc() {
+        Some((nvcc, major)) => (major, compile(&nvcc, &fatbin)),
+        None => {
+            println!("cargo::warning=no nvcc of CUDA 12 or later: building for the CPU only (scripts/run fetches one)");
+            fs::write(&fatbin, []).expect("OUT_DIR is writable");
+            (0, Vec::new())
+        }
+    };
+    fs::write(log, report).expect("OUT_DIR is writable");
+    println!("cargo::rustc-env=KERNELS_CUDA_MAJOR={major}");
+}
+
+/// The first usable nvcc, with its major version. `NVCC` names one outright, and `NVCC=none` asks for none.
+fn find_nvcc() -> Option<(PathBuf, u32)> {
+    if let Some(named) = env::var_os("NVCC") {
+        return (named != "none").then(|| usable(Path::new(&named)).expect("NVCC is not the path of nvcc 12 or later"));
+    }
+    let home = env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin"));
+    let path = env::var_os("PATH").unwrap_or_default();
+    let usual = ["/usr/local/cuda/bin", ".tools/cuda/nvidia/cu13/bin"].map(PathBuf::from);
+    let mut folders = home.into_iter().chain(env::split_paths(&path)).chain(usual);
+    folders.find_map(|folder| usable(&folder.join(format!("nvcc{}", env::consts::EXE_SUFFIX))))
+}
+
+fn usable(nvcc: &Path) -> Option<(PathBuf, u32)> {
+    // nvcc finds its other parts from its own path, so a link to it fails.
+    let nvcc = nvcc.canonicalize().ok()?;
+    let banner = String::from_utf8(Command::new(&nvcc).arg("--version").output().ok()?.stdout).ok()?;
+    let major = banner.split_once("release ")?.1.split_once('.')?.0.parse().ok()?;
+    (major >= 12).then_some((nvcc, major))
+}
+
+/// Returns ptxas's report of each kernel's registers and spills.
+fn compile(nvcc: &Path, fatbin: &Path) -> Vec<u8> {
+    let newest = ARCHITECTURES[ARCHITECTURES.len() - 1];
+    let result = Command::new(nvcc)
+        .args(["-fatbin", "-O3", "-std=c++17", "-Xptxas", "-v", "kernels/module.cu", "-o"])
+        .arg(fatbin)
+        .args(ARCHITECTURES.map(|sm| format!("-gencode=arch=compute_{sm},code=sm_{sm}")))
+        .arg(format!("-gencode=arch=compute_{newest},code=compute_{newest}"))
+        .output()
+        .expect("nvcc ran a moment ago");
+    let errors = String::from_utf8_lossy(&result.stderr);
+    assert!(result.status.success(), "nvcc failed; NVCC=none builds for the CPU only\n{errors}");
+    result.stderr
+}

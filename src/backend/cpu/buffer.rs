@@ -1,0 +1,50 @@
+//! Main memory in huge pages, which spare random row gathers most of their TLB misses.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Range};
+
+use anyhow::{Context, Result};
+use bytemuck::Pod;
+use memmap2::MmapMut;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// A page-aligned array.
+pub struct Buffer<T> {
+    map: MmapMut,
+    bytes: Range<usize>,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod> Buffer<T> {
+    pub(super) fn zeros(len: usize) -> Result<Self> {
+        let size = len * size_of::<T>();
+        let huge = size >= HUGE_PAGE / 4;
+        // Pages that are never touched cost nothing, so the slack for alignment is free.
+        let mapped = if huge { size.next_multiple_of(HUGE_PAGE) + HUGE_PAGE } else { size.max(1) };
+        let map = MmapMut::map_anon(mapped).with_context(|| format!("cannot allocate {size} bytes"))?;
+        let start = if huge { map.as_ptr().align_offset(HUGE_PAGE) } else { 0 };
+        #[cfg(target_os = "linux")]
+        if huge {
+            // Only advice: a kernel without huge pages refuses it, and ordinary pages work too.
+            let _ = map.advise(memmap2::Advice::HugePage);
+        }
+        Ok(Self { map, bytes: start..start + size, element: PhantomData })
+    }
+}
+
+impl<T: Pod> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.map[self.bytes.clone()])
+    }
+}
+
+impl<T: Pod> DerefMut for Buffer<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.map[self.bytes.clone()])
+    }
+}

@@ -1,0 +1,193 @@
+//! The CPU back end. Operations run on the current rayon pool, with SIMD chosen at run time.
+
+mod adam;
+mod buffer;
+mod group;
+mod loss;
+mod pool;
+mod propagate;
+mod sample;
+mod select;
+mod simd;
+mod top_k;
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result};
+use bytemuck::Pod;
+use fearless_simd::Level;
+
+use super::{
+    Backend, Batch, Catalogue, Clock, Graph, Groups, Layers, Layout, Loss, Memory, Parameter, Propagate, Rows, Sample,
+    TopK, Units,
+};
+pub use buffer::Buffer;
+pub(super) use group::group_scratch;
+
+/// The rows or samples that a thread takes at a time, where all cost the same.
+const CHUNK: usize = 64;
+
+/// The processor, with one of its instruction sets.
+#[derive(Clone, Copy, Debug)]
+pub struct Cpu {
+    level: Level,
+}
+
+impl Cpu {
+    /// The best instruction set, or the one that the environment variable `MGCF_SIMD` names.
+    pub fn new() -> Result<Self> {
+        let all = Self::all();
+        let Ok(wanted) = std::env::var("MGCF_SIMD") else { return Ok(all[0]) };
+        all.iter().copied().find(|cpu| cpu.simd().eq_ignore_ascii_case(&wanted)).with_context(|| {
+            let names: Vec<_> = all.iter().map(|cpu| cpu.simd()).collect();
+            format!("MGCF_SIMD is `{wanted}`, but this processor offers {}", names.join(", "))
+        })
+    }
+
+    /// Each instruction set that this processor runs, best first.
+    pub fn all() -> Vec<Self> {
+        let best = Level::new();
+        let mut all = vec![Self { level: best }];
+        #[cfg(target_arch = "x86_64")]
+        all.extend(best.as_avx2().map(Level::Avx2).into_iter().chain([Level::baseline()]).map(|level| Self { level }));
+        all.dedup_by_key(|cpu| cpu.simd());
+        all
+    }
+
+    /// The instruction set's name.
+    pub fn simd(self) -> &'static str {
+        match self.level {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon(_) => "neon",
+            _ => "baseline",
+        }
+    }
+}
+
+impl Memory for Cpu {
+    type Buffer<T: Pod + Send + Sync> = Buffer<T>;
+    type Schedule = ();
+
+    fn zeros<T: Pod + Send + Sync>(&self, len: usize) -> Result<Buffer<T>> {
+        Buffer::zeros(len)
+    }
+}
+
+impl Backend for Cpu {
+    fn free_bytes(&self) -> Result<u64> {
+        super::host_free_bytes()
+    }
+
+    fn write<T: Pod + Send + Sync>(&self, to: &mut Buffer<T>, at: usize, from: &[T]) -> Result<()> {
+        to[at..at + from.len()].copy_from_slice(from);
+        Ok(())
+    }
+
+    fn read<'a, T: Pod + Send + Sync>(&self, from: &'a Buffer<T>) -> Result<Cow<'a, [T]>> {
+        Ok(Cow::Borrowed(from))
+    }
+
+    fn schedule(&self, _: &[u32], _: Layout) -> Result<()> {
+        Ok(())
+    }
+
+    fn schedule_bytes(_: usize, _: usize, _: Layout) -> u64 {
+        0
+    }
+
+    fn repeat(
+        &self,
+        times: usize,
+        mut step: impl FnMut() -> Result<()>,
+        mut proceed: impl FnMut(usize) -> bool,
+    ) -> Result<usize> {
+        for done in 1..=times {
+            step()?;
+            if !proceed(done) {
+                return Ok(done);
+            }
+        }
+        Ok(times)
+    }
+
+    fn sample(&self, op: Sample<'_, Self>) -> Result<()> {
+        sample::sample(self, op);
+        Ok(())
+    }
+
+    fn mark(&self, batch: &Batch<Self>, active: &mut Buffer<u8>) -> Result<()> {
+        sample::mark(batch, active);
+        Ok(())
+    }
+
+    fn scale(&self, graph: &Graph<Self>, table: &Buffer<f32>, layer: &mut Rows<Self>) -> Result<()> {
+        propagate::scale(self, graph, table, layer);
+        Ok(())
+    }
+
+    fn propagate(&self, op: Propagate<'_, Self>) -> Result<()> {
+        propagate::propagate(self, op);
+        Ok(())
+    }
+
+    fn pool(&self, layers: Layers<'_, Self>, nodes: &Buffer<u32>, out: &mut Buffer<f32>) -> Result<()> {
+        pool::pool(self, layers, nodes, out);
+        Ok(())
+    }
+
+    fn normalize(&self, layers: Layers<'_, Self>, units: &mut Units<Self>) -> Result<()> {
+        pool::normalize(self, layers, units);
+        Ok(())
+    }
+
+    fn normalize_backward(
+        &self,
+        units: &Units<Self>,
+        groups: &Groups<Self>,
+        rows: &Rows<Self>,
+        layers: usize,
+        out: &mut Rows<Self>,
+    ) -> Result<()> {
+        pool::normalize_backward(self, units, groups, rows, layers, out);
+        Ok(())
+    }
+
+    fn select(&self, layers: Layers<'_, Self>, batch: &Batch<Self>, winners: &mut Buffer<u32>) -> Result<()> {
+        select::select(self, layers, batch, winners);
+        Ok(())
+    }
+
+    fn loss(&self, op: Loss<'_, Self>) -> Result<()> {
+        loss::loss(self, op);
+        Ok(())
+    }
+
+    fn group(&self, targets: &Buffer<u32>, groups: &mut Groups<Self>) -> Result<()> {
+        group::group(targets, groups);
+        Ok(())
+    }
+
+    fn adam(&self, clock: &Buffer<Clock>, parameters: &mut [(&mut Parameter<Self>, &Buffer<f32>)]) -> Result<()> {
+        parameters.iter_mut().for_each(|(parameter, gradient)| adam::adam(self, &clock[0], parameter, gradient));
+        Ok(())
+    }
+
+    fn tick(&self, losses: &Buffer<[f32; 3]>, clock: &mut Buffer<Clock>) -> Result<()> {
+        adam::tick(losses, &mut clock[0]);
+        Ok(())
+    }
+
+    fn top_k(&self, queries: &Buffer<f32>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()> {
+        top_k::top_k(self, queries, catalogue, op);
+        Ok(())
+    }
+
+    fn top_k_of_scores(&self, scores: &Buffer<f32>, items: usize, op: TopK<'_, Self>) -> Result<()> {
+        top_k::top_k_of_scores(scores, items, op);
+        Ok(())
+    }
+}

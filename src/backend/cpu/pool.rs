@@ -1,0 +1,121 @@
+//! Pooling layers, normalising the result, and the gradient of that.
+
+use rayon::prelude::*;
+
+use super::propagate::add_terms;
+use super::simd::{Block, Codec, Vector, with_codec};
+use super::{CHUNK, Cpu};
+use crate::backend::{Groups, Layers, MAX_DIM, MAX_LAYERS, Rows, Units};
+
+/// [`Layers`] as plain slices.
+pub struct Stack<'a> {
+    pub users: usize,
+    pub roots: &'a [f32],
+    pub depth: usize,
+    pub rows: [&'a [u32]; MAX_LAYERS + 1],
+}
+
+impl<'a> Stack<'a> {
+    pub fn of(layers: Layers<'a, Cpu>) -> Self {
+        let rows = std::array::from_fn(|layer| layers.rows.get(layer).map_or(&[][..], |rows| &rows.words));
+        Self { users: layers.graph.users, roots: &layers.graph.roots, depth: layers.rows.len(), rows }
+    }
+
+    /// The mean of a node's layers.
+    #[inline(always)]
+    pub fn pooled<C: Codec>(&self, codec: C, node: usize, out: &mut Vector<C::S>) {
+        let factor = self.roots[node] / self.depth as f32;
+        for (block, out) in out[..codec.blocks()].iter_mut().enumerate() {
+            let mut sum = Block::zero(codec.simd());
+            for rows in &self.rows[..self.depth] {
+                sum = sum + codec.load(codec.row(rows, node), block);
+            }
+            *out = sum * factor;
+        }
+    }
+
+    /// Starts to fetch all of a node's layers.
+    #[inline(always)]
+    pub fn prefetch<C: Codec>(&self, codec: C, node: usize) {
+        for rows in &self.rows[..self.depth] {
+            codec.prefetch(rows, node);
+        }
+    }
+}
+
+/// 1 / |x|, with the floor on the length that PyTorch's cosine has.
+#[inline(always)]
+pub fn inverse_norm<C: Codec>(codec: C, vector: &Vector<C::S>) -> f32 {
+    1.0 / codec.dot(vector, vector).sqrt().max(1e-8)
+}
+
+pub fn pool(cpu: &Cpu, layers: Layers<'_, Cpu>, nodes: &[u32], out: &mut [f32]) {
+    let (stack, layout) = (Stack::of(layers), layers.layout());
+    out.par_chunks_mut(CHUNK * layout.dim).zip(nodes.par_chunks(CHUNK)).for_each(|(out, nodes)| {
+        with_codec!(cpu, layout, codec => {
+            let (mut pooled, mut padded) = (codec.vector(), [0.0; MAX_DIM]);
+            for (out, &node) in out.chunks_mut(layout.dim).zip(nodes) {
+                stack.pooled(codec, node as usize, &mut pooled);
+                for (block, value) in pooled[..codec.blocks()].iter().enumerate() {
+                    value.store(&mut padded, block);
+                }
+                out.copy_from_slice(&padded[..layout.dim]);
+            }
+        })
+    });
+}
+
+pub fn normalize(cpu: &Cpu, layers: Layers<'_, Cpu>, units: &mut Units<Cpu>) {
+    let (stack, layout) = (Stack::of(layers), layers.layout());
+    let directions = units.directions.words.par_chunks_mut(CHUNK * layout.words());
+    directions.zip(units.inverse_norms.par_chunks_mut(CHUNK)).enumerate().for_each(
+        |(chunk, (directions, inverses))| {
+            with_codec!(cpu, layout, codec => {
+                let mut pooled = codec.vector();
+                for (n, inverse) in inverses.iter_mut().enumerate() {
+                    stack.pooled(codec, stack.users + chunk * CHUNK + n, &mut pooled);
+                    *inverse = inverse_norm(codec, &pooled);
+                    for (block, value) in pooled[..codec.blocks()].iter().enumerate() {
+                        codec.store(codec.row_mut(directions, n), block, *value * *inverse);
+                    }
+                }
+            })
+        },
+    );
+}
+
+pub fn normalize_backward(
+    cpu: &Cpu,
+    units: &Units<Cpu>,
+    groups: &Groups<Cpu>,
+    rows: &Rows<Cpu>,
+    layers: usize,
+    out: &mut Rows<Cpu>,
+) {
+    let (layout, rows, directions) = (out.layout, &*rows.words, &*units.directions.words);
+    let (offsets, terms) = (&*groups.offsets, &*groups.terms);
+    let chunks = out.words.par_chunks_mut(CHUNK * layout.words()).zip(units.inverse_norms.par_chunks(CHUNK));
+    chunks.enumerate().for_each(|(chunk, (out, inverses))| {
+        with_codec!(cpu, layout, codec => {
+            let (mut pull, mut direction) = (codec.vector(), codec.vector());
+            for (n, inverse) in inverses.iter().enumerate() {
+                let item = chunk * CHUNK + n;
+                let terms = &terms[offsets[item] as usize..offsets[item + 1] as usize];
+                // The offsets say what the next item will read only after this one's loop has been mispredicted.
+                for term in groups.terms[offsets[item + 1] as usize..].iter().take(terms.len()) {
+                    codec.prefetch(rows, term.source as usize);
+                }
+                for block in 0..codec.blocks() {
+                    let mut sum = [Block::zero(codec.simd())];
+                    add_terms(codec, rows, terms, block, &mut sum);
+                    (pull[block], direction[block]) = (sum[0], codec.load(codec.row(directions, item), block));
+                }
+                let along = codec.dot(&pull, &direction);
+                for block in 0..codec.blocks() {
+                    let across = pull[block].plus(-along, direction[block]);
+                    codec.store(codec.row_mut(out, n), block, across * (inverse / layers as f32));
+                }
+            }
+        })
+    });
+}

@@ -1,0 +1,251 @@
+//! The sparse product. Threads take runs of rows of equal cost, and sum each row in registers, 64 columns at a time.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::adam::State;
+use super::simd::{Block, Codec, with_codec};
+use super::{CHUNK, Cpu};
+use crate::backend::{Clock, Graph, Layout, Output, Propagate, Rows, Skip, Term};
+
+/// A row costs about as much as this many edges.
+const ROW_COST: usize = 8;
+/// The cost, in edges, under which a run of rows is not split.
+const TASK_COST: usize = 8192;
+/// How many edges ahead to fetch.
+const AHEAD: usize = 24;
+
+/// What every thread reads. An absent part is an empty slice.
+struct Job<'a> {
+    users: usize,
+    layout: Layout,
+    offsets: &'a [u32],
+    indices: &'a [u32],
+    roots: &'a [f32],
+    input: &'a [u32],
+    values: &'a [f32],
+    active_outputs: &'a [u8],
+    active_inputs: &'a [u8],
+    term_offsets: &'a [u32],
+    terms: &'a [Term],
+    term_rows: &'a [u32],
+    item_rows: &'a [u32],
+    clock: Option<Clock>,
+}
+
+/// The outputs for a run of rows. An absent part is an empty slice.
+#[derive(Default)]
+struct Sink<'a> {
+    layer: &'a mut [u32],
+    gradient: &'a mut [f32],
+    table: State<'a>,
+}
+
+impl<'a> Sink<'a> {
+    fn split_off(&mut self, rows: usize, layout: Layout) -> Self {
+        fn front<'a, T>(slice: &mut &'a mut [T], len: usize) -> &'a mut [T] {
+            slice.split_off_mut(..len).unwrap_or_default()
+        }
+        let floats = rows * layout.stride();
+        let State { values, mean, square } = &mut self.table;
+        Self {
+            table: State { values: front(values, floats), mean: front(mean, floats), square: front(square, floats) },
+            layer: front(&mut self.layer, rows * layout.words()),
+            gradient: front(&mut self.gradient, floats),
+        }
+    }
+}
+
+pub fn propagate(cpu: &Cpu, op: Propagate<'_, Cpu>) {
+    let Propagate { graph, layout, input, values, skip, addend, output } = op;
+    let (clock, sink) = match output {
+        Output::Layer(layer) => (None, Sink { layer: &mut layer.words, ..Sink::default() }),
+        Output::Gradient(gradient) => (None, Sink { gradient, ..Sink::default() }),
+        Output::Adam { table, clock, layer } => {
+            (Some(clock[0]), Sink { layer: &mut layer.words, table: State::of(table), gradient: &mut [] })
+        }
+    };
+    let addend = addend.as_ref();
+    let job = Job {
+        users: graph.users,
+        layout,
+        offsets: &graph.neighbours.offsets,
+        indices: &graph.neighbours.indices,
+        roots: &graph.roots,
+        input: input.map_or(&[], |rows| &rows.words),
+        values: values.map_or(&[], |values| values),
+        active_outputs: if let Skip::Outputs(active) = skip { active } else { &[] },
+        active_inputs: if let Skip::Inputs(active) = skip { active } else { &[] },
+        term_offsets: addend.map_or(&[], |addend| &addend.groups.offsets[addend.first_key..]),
+        terms: addend.map_or(&[], |addend| &addend.groups.terms),
+        term_rows: addend.map_or(&[], |addend| &addend.rows.words),
+        item_rows: addend.and_then(|addend| addend.items).map_or(&[], |rows| &rows.words),
+        clock,
+    };
+    share(cpu, &job, 0..graph.nodes(), sink);
+}
+
+/// Halves a run of rows by cost until it is small.
+fn share(cpu: &Cpu, job: &Job<'_>, rows: Range<usize>, mut sink: Sink<'_>) {
+    let cost = |row: usize| row * ROW_COST + if job.input.is_empty() { 0 } else { job.offsets[row] as usize };
+    if rows.len() == 1 || cost(rows.end) - cost(rows.start) <= TASK_COST {
+        return with_codec!(cpu, job.layout, codec => run(codec, job, rows, &mut sink));
+    }
+    let half = cost(rows.start).midpoint(cost(rows.end));
+    let (mut middle, mut end) = (rows.start + 1, rows.end - 1);
+    while middle < end {
+        let probe = middle.midpoint(end);
+        (middle, end) = if cost(probe) < half { (probe + 1, end) } else { (middle, probe) };
+    }
+    let front = sink.split_off(middle - rows.start, job.layout);
+    rayon::join(|| share(cpu, job, rows.start..middle, front), || share(cpu, job, middle..rows.end, sink));
+}
+
+#[inline(always)]
+fn run<C: Codec>(codec: C, job: &Job<'_>, rows: Range<usize>, sink: &mut Sink<'_>) {
+    let mut kept = [0; 256];
+    for (place, node) in rows.enumerate() {
+        if job.active_outputs.get(node) == Some(&0) {
+            continue;
+        }
+        for pair in 0..codec.blocks() / 2 {
+            let sums = gather::<C, 2>(codec, job, node, 2 * pair, &mut kept);
+            finish(codec, job, node, 2 * pair, sums, place, sink);
+        }
+        if codec.blocks() % 2 == 1 {
+            let sums = gather::<C, 1>(codec, job, node, codec.blocks() - 1, &mut kept);
+            finish(codec, job, node, codec.blocks() - 1, sums, place, sink);
+        }
+    }
+}
+
+/// The sum over a node's neighbours of `N` blocks, from block `first` on.
+#[inline(always)]
+fn gather<C: Codec, const N: usize>(
+    codec: C,
+    job: &Job<'_>,
+    node: usize,
+    first: usize,
+    kept: &mut [u32; 256],
+) -> [Block<C::S>; N] {
+    let mut sums = [Block::zero(codec.simd()); N];
+    if job.input.is_empty() {
+        return sums;
+    }
+    let edges = job.offsets[node] as usize..job.offsets[node + 1] as usize;
+    let neighbours = &job.indices[edges.clone()];
+    let filtered = node >= job.users && !job.active_inputs.is_empty();
+    if !job.values.is_empty() {
+        for (&source, &weight) in neighbours.iter().zip(&job.values[edges]) {
+            if !filtered || job.active_inputs[source as usize] != 0 {
+                add_terms(codec, job.input, &[Term { source, weight }], first, &mut sums);
+            }
+        }
+    } else if filtered {
+        for piece in neighbours.chunks(kept.len()) {
+            // Without a branch, which would be mispredicted at every other edge.
+            let mut count = 0;
+            for &user in piece {
+                kept[count % 256] = user;
+                count += usize::from(job.active_inputs[user as usize]);
+            }
+            add_rows(codec, job.input, &kept[..count], &kept[..count], first, &mut sums);
+        }
+    } else {
+        let coming = job.indices.get(edges.start + AHEAD..edges.end + AHEAD).unwrap_or(neighbours);
+        add_rows(codec, job.input, neighbours, coming, first, &mut sums);
+    }
+    sums
+}
+
+#[inline(always)]
+fn add_rows<C: Codec, const N: usize>(
+    codec: C,
+    input: &[u32],
+    rows: &[u32],
+    coming: &[u32],
+    first: usize,
+    sums: &mut [Block<C::S>; N],
+) {
+    let input = &input[first * C::WORDS..];
+    for (&row, &coming) in rows.iter().zip(coming) {
+        for line in 0..N * C::WORDS / 16 {
+            super::simd::prefetch(input.as_ptr().wrapping_add(coming as usize * codec.words() + 16 * line));
+        }
+        let start = row as usize * codec.words();
+        let row = &input[start..start + N * C::WORDS];
+        for (block, sum) in sums.iter_mut().enumerate() {
+            *sum = *sum + codec.load(row, block);
+        }
+    }
+}
+
+/// Adds each term's weight times blocks `first..first + N` of its row.
+#[inline(always)]
+pub fn add_terms<C: Codec, const N: usize>(
+    codec: C,
+    rows: &[u32],
+    terms: &[Term],
+    first: usize,
+    sums: &mut [Block<C::S>; N],
+) {
+    for term in terms {
+        let row = codec.row(rows, term.source as usize);
+        for (block, sum) in sums.iter_mut().enumerate() {
+            *sum = sum.plus(term.weight, codec.load(row, first + block));
+        }
+    }
+}
+
+/// The epilogue: takes the mean, adds the node's own gradient, and writes row `place` of the sink.
+#[inline(always)]
+fn finish<C: Codec, const N: usize>(
+    codec: C,
+    job: &Job<'_>,
+    node: usize,
+    first: usize,
+    sums: [Block<C::S>; N],
+    place: usize,
+    sink: &mut Sink<'_>,
+) {
+    let root = job.roots[node];
+    let inverse = 1.0 / root;
+    // roots × z, which is the gradient that the last product needs.
+    let mut scaled = sums;
+    for block in &mut scaled {
+        *block = *block * inverse;
+    }
+    if !job.term_offsets.is_empty() {
+        let terms = job.term_offsets[node] as usize..job.term_offsets[node + 1] as usize;
+        add_terms(codec, job.term_rows, &job.terms[terms], first, &mut scaled);
+    }
+    if node >= job.users && !job.item_rows.is_empty() {
+        let own = Term { source: (node - job.users) as u32, weight: 1.0 };
+        add_terms(codec, job.item_rows, &[own], first, &mut scaled);
+    }
+    for (n, mut value) in scaled.into_iter().enumerate() {
+        let block = place * codec.blocks() + first + n;
+        if let Some(clock) = &job.clock {
+            value = sink.table.update(clock, block, value);
+        }
+        if sink.layer.is_empty() {
+            value.store(sink.gradient, block);
+        } else {
+            codec.store(sink.layer, block, value * inverse);
+        }
+    }
+}
+
+pub fn scale(cpu: &Cpu, graph: &Graph<Cpu>, table: &[f32], layer: &mut Rows<Cpu>) {
+    let layout = layer.layout;
+    let rows = layer.words.par_chunks_mut(CHUNK * layout.words());
+    (rows, table.par_chunks(CHUNK * layout.stride()), graph.roots.par_chunks(CHUNK)).into_par_iter().for_each(
+        |(rows, table, roots)| {
+            with_codec!(cpu, layout, codec => for block in 0..roots.len() * codec.blocks() {
+                let inverse = 1.0 / roots[block / codec.blocks()];
+                codec.store(rows, block, Block::load(codec.simd(), table, block) * inverse);
+            })
+        },
+    );
+}

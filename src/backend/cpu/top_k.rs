@@ -1,0 +1,140 @@
+//! Ranking. A thread takes a run of queries through the catalogue, one panel at a time, and multiplies six queries
+//! by the panel in registers. A score leaves the registers only if it could enter its query's list.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f32x16};
+use rayon::prelude::*;
+
+use super::Cpu;
+use crate::backend::{Catalogue, Hit, Lists, PANEL, TopK};
+
+/// The queries that share a pass over the catalogue.
+const QUERIES: usize = 192;
+/// The queries that share a pass over a panel.
+const TILE: usize = 6;
+
+/// A query's best hits so far, as a heap with the worst first. Empty places are the worst of all.
+struct Best<'a> {
+    heap: &'a mut [Hit],
+    excluded: &'a [u32],
+}
+
+impl<'a> Best<'a> {
+    fn new(heap: &'a mut [Hit], excluded: &'a Lists<Cpu>, query: usize) -> Self {
+        heap.fill(Hit::default());
+        let Lists { offsets, indices, .. } = excluded;
+        Self { heap, excluded: &indices[offsets[query] as usize..offsets[query + 1] as usize] }
+    }
+
+    /// The score that an item must reach.
+    #[inline(always)]
+    fn threshold(&self) -> f32 {
+        self.heap[0].score()
+    }
+
+    #[inline]
+    fn offer(&mut self, item: u32, score: f32) {
+        let hit = Hit::new(item, score);
+        if hit < self.heap[0] || self.excluded.binary_search(&item).is_ok() {
+            return;
+        }
+        let (mut hole, last) = (0, self.heap.len() - 1);
+        while 2 * hole < last {
+            let (left, right) = (2 * hole + 1, (2 * hole + 2).min(last));
+            let child = std::hint::select_unpredictable(self.heap[right] < self.heap[left], right, left);
+            if self.heap[child] > hit {
+                break;
+            }
+            self.heap[hole] = self.heap[child];
+            hole = child;
+        }
+        self.heap[hole] = hit;
+    }
+
+    fn finish(self) {
+        self.heap.sort_unstable_by(|a, b| b.cmp(a));
+    }
+}
+
+struct Query<'a> {
+    vector: &'a [f32],
+    norm: f32,
+    best: Best<'a>,
+}
+
+pub fn top_k(cpu: &Cpu, queries: &[f32], catalogue: &Catalogue<Cpu>, op: TopK<'_, Cpu>) {
+    let (TopK { excluded, k, hits }, dim) = (op, catalogue.dim);
+    let run = excluded.rows.div_ceil(rayon::current_num_threads()).clamp(1, QUERIES);
+    hits.par_chunks_mut(run * k).zip(queries.par_chunks(run * dim)).enumerate().for_each(|(chunk, (hits, queries))| {
+        let lists = hits.chunks_mut(k).zip(queries.chunks(dim)).enumerate();
+        let mut open: Vec<_> = lists
+            .map(|(n, (heap, vector))| Query {
+                vector,
+                norm: vector.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt() as f32,
+                best: Best::new(heap, excluded, chunk * run + n),
+            })
+            .collect();
+        let panels = catalogue.panels.chunks(dim * PANEL).zip(catalogue.items.chunks(PANEL));
+        for ((panel, items), bound) in panels.zip(&*catalogue.bounds) {
+            open.extract_if(.., |query| query.norm * bound < query.best.threshold())
+                .for_each(|query| query.best.finish());
+            // Only AVX-512 has the registers for a whole panel's sums.
+            dispatch!(cpu.level, simd => for tile in open.chunks_mut(TILE) {
+                if lanes(simd) == 16 {
+                    multiply::<_, 4>(simd, tile, panel, items);
+                } else {
+                    multiply::<_, 1>(simd, tile, panel, items);
+                }
+            });
+        }
+        open.into_iter().for_each(|query| query.best.finish());
+    });
+}
+
+#[inline(always)]
+fn lanes<S: Simd>(_: S) -> usize {
+    S::f32s::LEN
+}
+
+/// Scores up to [`TILE`] queries against a panel, `16 × N` items at a time.
+#[inline(always)]
+fn multiply<S: Simd, const N: usize>(simd: S, tile: &mut [Query<'_>], panel: &[f32], items: &[u32]) {
+    let columns = panel.as_chunks::<PANEL>().0;
+    let vectors: [&[f32]; TILE] = std::array::from_fn(|n| &tile[n.min(tile.len() - 1)].vector[..columns.len()]);
+    for first in (0..PANEL).step_by(16 * N) {
+        let mut sums = [[f32x16::splat(simd, 0.0); N]; TILE];
+        for (at, column) in columns.iter().enumerate() {
+            for (sums, vector) in sums.iter_mut().zip(vectors) {
+                for (n, sum) in sums.iter_mut().enumerate() {
+                    *sum = f32x16::from_slice(simd, &column[first + 16 * n..][..16]).mul_add(vector[at], *sum);
+                }
+            }
+        }
+        let scores = sums;
+        for (query, scores) in tile.iter_mut().zip(&scores) {
+            let mut passed = 0;
+            for (n, scores) in scores.iter().enumerate() {
+                passed |= scores.simd_ge(query.best.threshold()).to_bitmask() << (16 * n);
+            }
+            while passed != 0 {
+                let lane = passed.trailing_zeros() as usize;
+                passed &= passed - 1;
+                if let Some(&item) = items.get(first + lane) {
+                    query.best.offer(item, scores[lane / 16][lane % 16]);
+                }
+            }
+        }
+    }
+}
+
+pub fn top_k_of_scores(scores: &[f32], items: usize, op: TopK<'_, Cpu>) {
+    op.hits.par_chunks_mut(op.k).zip(scores.par_chunks(items)).enumerate().for_each(|(query, (heap, scores))| {
+        let mut best = Best::new(heap, op.excluded, query);
+        for (item, &score) in scores.iter().enumerate() {
+            if score >= best.threshold() {
+                best.offer(item as u32, score);
+            }
+        }
+        best.finish();
+    });
+}

@@ -1,0 +1,190 @@
+//! The CUDA back end: buffers, graph replay, and a launcher for each file in `kernels/`.
+
+mod adam;
+mod driver;
+mod group;
+mod launch;
+mod loss;
+mod pool;
+mod propagate;
+mod sample;
+mod select;
+mod top_k;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bytemuck::Pod;
+use cudarc::driver::{CudaFunction, CudaSlice, CudaStream, DevicePtr, sys};
+
+use super::{
+    Backend, Batch, Catalogue, Clock, Graph, Groups, Layers, Layout, Loss, Memory, Parameter, Propagate, Rows, Sample,
+    TopK, Units,
+};
+pub(super) use group::group_scratch;
+pub use propagate::Schedule;
+
+/// The replays that are queued before the host waits and reports progress.
+const REPLAYS_IN_FLIGHT: usize = 32;
+
+/// An NVIDIA GPU, with one stream.
+#[derive(Clone)]
+pub struct Cuda {
+    name: String,
+    stream: Arc<CudaStream>,
+    kernels: HashMap<String, CudaFunction>,
+}
+
+impl Cuda {
+    /// The GPU's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// An array in the GPU's memory.
+pub struct Buffer<T> {
+    bytes: CudaSlice<u8>,
+    address: u64,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl Memory for Cuda {
+    type Buffer<T: Pod + Send + Sync> = Buffer<T>;
+    type Schedule = Option<Schedule>;
+
+    fn zeros<T: Pod + Send + Sync>(&self, len: usize) -> Result<Buffer<T>> {
+        let size = len * size_of::<T>();
+        let bytes =
+            self.stream.alloc_zeros(size.max(1)).with_context(|| format!("cannot allocate {size} bytes on the GPU"))?;
+        let address = bytes.device_ptr(&self.stream).0;
+        Ok(Buffer { bytes, address, len, element: PhantomData })
+    }
+}
+
+impl Backend for Cuda {
+    fn free_bytes(&self) -> Result<u64> {
+        // Buffers that were dropped are given back at the next wait.
+        self.stream.synchronize()?;
+        Ok(self.stream.context().mem_get_info()?.0 as u64)
+    }
+
+    fn write<T: Pod + Send + Sync>(&self, to: &mut Buffer<T>, at: usize, from: &[T]) -> Result<()> {
+        assert!(at + from.len() <= to.len, "{} elements at {at} overrun {}", from.len(), to.len);
+        if !from.is_empty() {
+            // The driver has copied pageable memory by the time that it returns.
+            let mut place = to.bytes.slice_mut(at * size_of::<T>()..);
+            self.stream.memcpy_htod(bytemuck::cast_slice::<T, u8>(from), &mut place)?;
+        }
+        Ok(())
+    }
+
+    fn read<'a, T: Pod + Send + Sync>(&self, from: &'a Buffer<T>) -> Result<Cow<'a, [T]>> {
+        let mut values = bytemuck::zeroed_vec(from.len);
+        if from.len > 0 {
+            self.stream.memcpy_dtoh(&from.bytes, bytemuck::cast_slice_mut::<T, u8>(&mut values))?;
+        }
+        self.stream.synchronize().context("the GPU failed")?;
+        Ok(Cow::Owned(values))
+    }
+
+    fn schedule(&self, offsets: &[u32], layout: Layout) -> Result<Option<Schedule>> {
+        Schedule::new(self, offsets, layout).map(Some)
+    }
+
+    fn schedule_bytes(nodes: usize, edges: usize, layout: Layout) -> u64 {
+        Schedule::bytes(nodes, edges, layout)
+    }
+
+    fn repeat(
+        &self,
+        times: usize,
+        mut step: impl FnMut() -> Result<()>,
+        mut proceed: impl FnMut(usize) -> bool,
+    ) -> Result<usize> {
+        self.stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
+        let recorded = step();
+        // cudarc has no value for "no flags". This one concerns allocations in the graph, and there are none.
+        let graph =
+            self.stream.end_capture(sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
+        recorded?;
+        let graph = graph?.context("the step could not be recorded")?;
+        for done in 1..=times {
+            graph.launch()?;
+            if done % REPLAYS_IN_FLIGHT == 0 || done == times {
+                self.stream.synchronize().context("the GPU failed")?;
+                if !proceed(done) {
+                    return Ok(done);
+                }
+            }
+        }
+        Ok(times)
+    }
+
+    fn sample(&self, op: Sample<'_, Self>) -> Result<()> {
+        sample::sample(self, op)
+    }
+
+    fn mark(&self, batch: &Batch<Self>, active: &mut Buffer<u8>) -> Result<()> {
+        sample::mark(self, batch, active)
+    }
+
+    fn scale(&self, graph: &Graph<Self>, table: &Buffer<f32>, layer: &mut Rows<Self>) -> Result<()> {
+        propagate::scale(self, graph, table, layer)
+    }
+
+    fn propagate(&self, op: Propagate<'_, Self>) -> Result<()> {
+        propagate::propagate(self, op)
+    }
+
+    fn pool(&self, layers: Layers<'_, Self>, nodes: &Buffer<u32>, out: &mut Buffer<f32>) -> Result<()> {
+        pool::pool(self, layers, nodes, out)
+    }
+
+    fn normalize(&self, layers: Layers<'_, Self>, units: &mut Units<Self>) -> Result<()> {
+        pool::normalize(self, layers, units)
+    }
+
+    fn normalize_backward(
+        &self,
+        units: &Units<Self>,
+        groups: &Groups<Self>,
+        rows: &Rows<Self>,
+        layers: usize,
+        out: &mut Rows<Self>,
+    ) -> Result<()> {
+        pool::normalize_backward(self, units, groups, rows, layers, out)
+    }
+
+    fn select(&self, layers: Layers<'_, Self>, batch: &Batch<Self>, winners: &mut Buffer<u32>) -> Result<()> {
+        select::select(self, layers, batch, winners)
+    }
+
+    fn loss(&self, op: Loss<'_, Self>) -> Result<()> {
+        loss::loss(self, op)
+    }
+
+    fn group(&self, targets: &Buffer<u32>, groups: &mut Groups<Self>) -> Result<()> {
+        group::group(self, targets, groups)
+    }
+
+    fn adam(&self, clock: &Buffer<Clock>, parameters: &mut [(&mut Parameter<Self>, &Buffer<f32>)]) -> Result<()> {
+        parameters.iter_mut().try_for_each(|(parameter, gradient)| adam::adam(self, clock, parameter, gradient))
+    }
+
+    fn tick(&self, losses: &Buffer<[f32; 3]>, clock: &mut Buffer<Clock>) -> Result<()> {
+        adam::tick(self, losses, clock)
+    }
+
+    fn top_k(&self, queries: &Buffer<f32>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()> {
+        top_k::top_k(self, queries, catalogue, op)
+    }
+
+    fn top_k_of_scores(&self, scores: &Buffer<f32>, items: usize, op: TopK<'_, Self>) -> Result<()> {
+        top_k::top_k_of_scores(self, scores, items, op)
+    }
+}

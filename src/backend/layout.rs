@@ -1,0 +1,51 @@
+//! How rows of vectors lie in memory. Both back ends use the same layout.
+
+use serde::{Deserialize, Serialize};
+
+/// The widest vector that the kernels take.
+pub const MAX_DIM: usize = 512;
+/// The most layers above layer 0.
+pub const MAX_LAYERS: usize = 8;
+/// The most candidates for one sample.
+pub const MAX_CANDIDATES: usize = 1024;
+/// Rows are padded with zeros to a multiple of this many columns.
+pub const BLOCK: usize = 32;
+/// The items in one panel of a [`Catalogue`](super::Catalogue).
+pub const PANEL: usize = 64;
+
+/// How propagated layers and their gradients are stored. Parameters and sums are always f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    /// 16-bit layers (bfloat16)
+    Mixed,
+    /// f32 throughout
+    F32,
+}
+
+/// The width and precision of a row.
+///
+/// At mixed precision a block is 16 words, and word `j` holds columns `j` (low half) and `j + 16` (high half).
+/// A shift and a mask then give runs of neighbouring columns, with no shuffle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// The columns in use.
+    pub dim: usize,
+    /// How they are stored.
+    pub precision: Precision,
+}
+
+impl Layout {
+    /// The columns in a row, with padding.
+    pub fn stride(self) -> usize {
+        self.dim.next_multiple_of(BLOCK)
+    }
+
+    /// The 32-bit words in a row.
+    pub fn words(self) -> usize {
+        match self.precision {
+            Precision::Mixed => self.stride() / 2,
+            Precision::F32 => self.stride(),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The fused operations that models are made of, and their two implementations.
+//!
+//! Each operation `x` is `cpu/x.rs` on the CPU, and `kernels/x.cu` launched by `cuda/x.rs` on a GPU. Operations
+//! write into buffers that the caller owns, and their sums have a fixed order.
+
+mod buffers;
+pub mod cpu;
+pub mod cuda;
+mod device;
+mod layout;
+mod memory;
+mod ops;
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+use bytemuck::Pod;
+
+pub use buffers::{Batch, Catalogue, Clock, Graph, Groups, Hit, Lists, Parameter, Rows, SampleGradients, Term, Units};
+pub use device::{Device, DeviceChoice};
+pub use layout::{BLOCK, Layout, MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, PANEL, Precision};
+pub use memory::{Memory, Tally, ensure_fits, host_free_bytes};
+pub use ops::{Addend, Layers, Loss, Output, Propagate, Rince, Sample, Skip, TopK};
+
+/// A device that can train and rank.
+pub trait Backend: Memory + Send + Sync + 'static {
+    /// The bytes that can still be allocated.
+    fn free_bytes(&self) -> Result<u64>;
+
+    /// Overwrites `to[at..at + from.len()]`.
+    fn write<T: Pod + Send + Sync>(&self, to: &mut Self::Buffer<T>, at: usize, from: &[T]) -> Result<()>;
+
+    /// Waits for earlier operations, and gives a buffer's contents.
+    fn read<'a, T: Pod + Send + Sync>(&self, from: &'a Self::Buffer<T>) -> Result<Cow<'a, [T]>>;
+
+    /// A new buffer that holds `values`.
+    fn upload<T: Pod + Send + Sync>(&self, values: &[T]) -> Result<Self::Buffer<T>> {
+        let mut buffer = self.zeros(values.len())?;
+        self.write(&mut buffer, 0, values)?;
+        Ok(buffer)
+    }
+
+    /// Overwrites the start of `to`, holding only a piece of `values` at a time.
+    fn fill<T: Pod + Send + Sync>(&self, to: &mut Self::Buffer<T>, mut values: impl Iterator<Item = T>) -> Result<()> {
+        let (mut piece, mut at) = (Vec::new(), 0);
+        loop {
+            piece.clear();
+            piece.extend(values.by_ref().take(1 << 16));
+            if piece.is_empty() {
+                return Ok(());
+            }
+            self.write(to, at, &piece)?;
+            at += piece.len();
+        }
+    }
+
+    /// Plans how the rows of a graph with these offsets are shared among threads.
+    fn schedule(&self, offsets: &[u32], layout: Layout) -> Result<Self::Schedule>;
+
+    /// An upper bound on the memory of such a plan.
+    fn schedule_bytes(nodes: usize, edges: usize, layout: Layout) -> u64;
+
+    /// Runs `step` up to `times` times, waits for it, and returns how often it ran. `proceed` is told the count
+    /// now and then, and can stop the run. A GPU records `step` once and replays it, so `step` must not
+    /// allocate, read, write, or depend on anything on the host that changes.
+    fn repeat(
+        &self,
+        times: usize,
+        step: impl FnMut() -> Result<()>,
+        proceed: impl FnMut(usize) -> bool,
+    ) -> Result<usize>;
+
+    /// Draws the batch of the clock's step: pairs, candidates and mixing weights.
+    fn sample(&self, op: Sample<'_, Self>) -> Result<()>;
+
+    /// Sets `active` to 1 for the batch's users, and to 0 for all other users.
+    fn mark(&self, batch: &Batch<Self>, active: &mut Self::Buffer<u8>) -> Result<()>;
+
+    /// Layer 0 of an f32 table: each row divided by the root of its degree.
+    fn scale(&self, graph: &Graph<Self>, table: &Self::Buffer<f32>, layer: &mut Rows<Self>) -> Result<()>;
+
+    /// One sparse product with its epilogue, forward or backward.
+    fn propagate(&self, op: Propagate<'_, Self>) -> Result<()>;
+
+    /// The mean over layers of each of `nodes`, as rows of `dim` floats.
+    fn pool(&self, layers: Layers<'_, Self>, nodes: &Self::Buffer<u32>, out: &mut Self::Buffer<f32>) -> Result<()>;
+
+    /// The direction and length of every item's pooled vector.
+    fn normalize(&self, layers: Layers<'_, Self>, units: &mut Units<Self>) -> Result<()>;
+
+    /// Turns each item's gradient on its direction, a weighted sum of `rows`, into that on any one of its
+    /// `layers` layers.
+    fn normalize_backward(
+        &self,
+        units: &Units<Self>,
+        groups: &Groups<Self>,
+        rows: &Rows<Self>,
+        layers: usize,
+        out: &mut Rows<Self>,
+    ) -> Result<()>;
+
+    /// Equation 3: for each sample and layer, the candidate item that the user scores highest.
+    fn select(&self, layers: Layers<'_, Self>, batch: &Batch<Self>, winners: &mut Self::Buffer<u32>) -> Result<()>;
+
+    /// Equations 1, 2 and 4: each sample's losses, and their gradients.
+    fn loss(&self, op: Loss<'_, Self>) -> Result<()>;
+
+    /// Sorts the entries of `groups` by their `targets`. Entries of one target keep their order.
+    fn group(&self, targets: &Self::Buffer<u32>, groups: &mut Groups<Self>) -> Result<()>;
+
+    /// One Adam update for each parameter, from the gradient beside it.
+    fn adam(
+        &self,
+        clock: &Self::Buffer<Clock>,
+        parameters: &mut [(&mut Parameter<Self>, &Self::Buffer<f32>)],
+    ) -> Result<()>;
+
+    /// Ends a step: adds the means of its `losses` to the clock, and advances it.
+    fn tick(&self, losses: &Self::Buffer<[f32; 3]>, clock: &mut Self::Buffer<Clock>) -> Result<()>;
+
+    /// The best items for each query by dot product, summed in the order of the columns.
+    fn top_k(&self, queries: &Self::Buffer<f32>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()>;
+
+    /// The best items in each row of a given queries × `items` block of scores.
+    fn top_k_of_scores(&self, scores: &Self::Buffer<f32>, items: usize, op: TopK<'_, Self>) -> Result<()>;
+}
