@@ -1,35 +1,71 @@
-//! One file per command.
+//! One file per command. Results go to standard output, and progress to standard error.
 
 mod data_args;
+mod devices;
 mod inspect;
+mod progress;
 mod split;
 mod synth;
+mod train;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use mgcf_engine::train::Interrupted;
 
+/// Trains graph recommenders, and recommends with them.
 #[derive(Parser)]
+#[command(name = "mgcf-engine", version, max_term_width = 110)]
 enum Command {
-    /// Show how data is read, and what it holds
+    /// Train a model, stopping on validation, and score it on test
+    Train(Box<train::Args>),
+    /// Show how data is read, what it holds, and the settings that `auto` would choose
     Inspect(inspect::Args),
     /// Write the train, validation and test parts as files
     Split(split::Args),
     /// Generate interactions with structure that a model can learn
     Synth(synth::Args),
+    /// List the CPU and the GPUs
+    Devices,
+}
+
+/// A wrong call that only a command can recognise. It exits with 2, as clap's own errors do.
+#[derive(Debug)]
+struct WrongCall(String);
+
+impl std::fmt::Display for WrongCall {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Writes a line of progress. Work goes on if nobody is reading.
+fn note(line: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 pub fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let matches = Command::command().mut_subcommand("train", train::resume_stands_alone).get_matches();
+    let result = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
+        Command::Train(args) => train::run(*args),
         Command::Inspect(args) => inspect::run(args),
         Command::Split(args) => split::run(args),
         Command::Synth(args) => synth::run(args),
+        Command::Devices => devices::run(),
     };
-    result.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    note(format_args!("error: {error:#}"));
+    ExitCode::from(match () {
+        () if error.is::<WrongCall>() => 2,
+        () if error.is::<Interrupted>() => train::INTERRUPTED,
+        () => 1,
+    })
 }

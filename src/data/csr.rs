@@ -122,6 +122,16 @@ impl Csr {
         counts
     }
 
+    /// The rows that have a pair.
+    pub fn occupied_rows(&self) -> Vec<u32> {
+        (0..self.rows() as u32).filter(|&row| !self.row(row as usize).is_empty()).collect()
+    }
+
+    /// The columns that have a pair.
+    pub fn occupied_columns(&self) -> Vec<u32> {
+        self.column_counts().into_iter().zip(0..).filter(|&(count, _)| count > 0).map(|(_, column)| column).collect()
+    }
+
     /// The matrix with rows and columns swapped.
     pub fn transposed(&self) -> Self {
         Self::bucketed(self.columns, self.rows(), self.pairs().map(|(row, column)| (column, row)))
@@ -155,14 +165,19 @@ impl Csr {
         self.filtered(|row, column| other.position(row, column).is_none())
     }
 
-    /// The matrix made of the given rows.
-    pub fn select_rows(&self, rows: &[u32]) -> Self {
-        let mut selected = Self::empty(0, self.columns);
+    /// The matrix whose n-th row holds all that any of `parts` has in row `rows[n]`.
+    pub fn united_rows(parts: &[&Self], rows: &[u32]) -> Self {
+        let mut united = Self::empty(0, parts.iter().map(|part| part.columns).max().unwrap_or(0));
+        let mut columns = Vec::new();
         for &row in rows {
-            selected.indices.extend_from_slice(self.row(row as usize));
-            selected.offsets.push(selected.indices.len() as u32);
+            parts.iter().for_each(|part| columns.extend_from_slice(part.row(row as usize)));
+            // The stable sort merges runs that are already in order.
+            columns.sort();
+            columns.dedup();
+            united.indices.append(&mut columns);
+            united.offsets.push(united.indices.len() as u32);
         }
-        selected
+        united
     }
 }
 

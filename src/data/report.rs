@@ -32,6 +32,8 @@ pub struct Report {
     pub valid: usize,
     /// Test pairs.
     pub test: usize,
+    /// Users with a validation pair.
+    pub valid_users: usize,
     /// Users with a held-out pair and no training pair.
     pub cold_users: usize,
     /// Items with a held-out pair and no training pair.
@@ -81,6 +83,7 @@ impl Report {
         (self.users, self.sample_users) = (users.len(), samples(users));
         (self.items, self.sample_items) = (items.len(), samples(items));
         (self.train, self.valid, self.test) = (train.len(), valid.len(), test.len());
+        self.valid_users = valid.occupied_rows().len();
 
         let cold = |trained: bool, held_out: bool| held_out && !trained;
         let has = |part: &Csr, user| !part.row(user).is_empty();

@@ -1,0 +1,112 @@
+//! Showing a run's progress: a bar on a terminal, and plain lines in a log.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressStyle};
+use mgcf_engine::config::Config;
+use mgcf_engine::summary::{Epoch, Metrics};
+use mgcf_engine::train::Event;
+
+use super::note;
+
+/// Ranking that takes longer than this is worth a line in a log.
+const LONG: Duration = Duration::from_secs(30);
+
+pub struct Progress {
+    bar: ProgressBar,
+    k: usize,
+    validation: String,
+    last_line: Instant,
+}
+
+/// The main settings, in one line.
+pub fn settings(config: &Config) -> String {
+    let Config { dim, layers, batch, lr, l2, candidates, epochs, eval_every, patience, valid_users, .. } = config;
+    let end = match valid_users {
+        0 => format!("{epochs} epochs"),
+        _ => format!(
+            "at most {epochs} epochs, validated every {eval_every} on {} users, patience {patience}",
+            HumanCount(*valid_users as u64)
+        ),
+    };
+    let model = config.model.name();
+    format!("{model}: dim {dim}, {layers} layers, batch {batch}, lr {lr}, l2 {l2}, {candidates} candidates; {end}")
+}
+
+/// Recall and NDCG.
+pub fn headline(metrics: &Metrics, k: usize) -> String {
+    format!("Recall@{k} {:.4}  NDCG@{k} {:.4}", metrics[&format!("recall@{k}")], metrics[&format!("ndcg@{k}")])
+}
+
+impl Progress {
+    pub fn new() -> Result<Self> {
+        let style = ProgressStyle::with_template("{bar:20} {eta:>3} left  {wide_msg}")?;
+        Ok(Self {
+            bar: ProgressBar::no_length().with_style(style),
+            k: 0,
+            validation: String::new(),
+            last_line: Instant::now(),
+        })
+    }
+
+    pub fn show(&mut self, event: &Event<'_>) {
+        match *event {
+            Event::Started { data, config, device, memory } => {
+                self.k = config.k;
+                note(format_args!("{data}\nModel    {}", settings(config)));
+                if config.valid_users < data.valid_users {
+                    note("Note     validation uses a fixed sample of the users, so that it does not outweigh training");
+                }
+                note(format_args!("Device   {device}\nMemory   about {} more", DecimalBytes(memory)));
+            }
+            Event::Refitting { epochs } => {
+                self.line(format!("Training again on train plus validation, for {epochs} epochs"));
+                self.validation.clear();
+                self.bar.reset();
+            }
+            Event::Stepped { done, expected } => self.advance(done, expected),
+            Event::Epoch(epoch) => self.end_epoch(epoch),
+            Event::Testing { done, users } => {
+                if done == 0 {
+                    self.bar.reset();
+                    self.bar.set_message("scoring the test pairs");
+                } else if self.bar.is_hidden() && self.last_line.elapsed() > LONG {
+                    self.line(format!("scoring the test pairs: {done} of {users} users"));
+                }
+                self.advance(done, users);
+            }
+            _ => {}
+        }
+    }
+
+    fn advance(&self, done: usize, all: usize) {
+        let resumed = self.bar.position() == 0;
+        self.bar.set_length(all as u64);
+        self.bar.set_position(done as u64);
+        if resumed {
+            self.bar.reset_eta();
+        }
+    }
+
+    fn end_epoch(&mut self, epoch: &Epoch) {
+        let line = format!("epoch {:>3}  loss {:.4}", epoch.epoch, epoch.loss);
+        let scores = epoch.valid.as_ref().map(|metrics| format!("  valid {}", headline(metrics, self.k)));
+        if self.bar.is_hidden() {
+            self.line(format!("{line}  {:.2} s{}", epoch.seconds, scores.as_deref().unwrap_or_default()));
+        }
+        self.validation = scores.unwrap_or(std::mem::take(&mut self.validation));
+        self.bar.set_message(line + &self.validation);
+    }
+
+    fn line(&mut self, line: String) {
+        self.bar.suspend(|| note(line));
+        self.last_line = Instant::now();
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,138 @@
+//! `train`: start a run, or go on with one.
+
+use std::io::Write;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Result, anyhow};
+use mgcf_engine::config::Settings;
+use mgcf_engine::data::Source;
+use mgcf_engine::summary::Summary;
+use mgcf_engine::train::{Hardware, Interrupted, Request, Run};
+
+use super::data_args::DataArgs;
+use super::progress::{Progress, headline};
+use super::{WrongCall, note};
+
+/// The exit status after Ctrl-C, as shells report it.
+pub const INTERRUPTED: u8 = 130;
+
+#[derive(clap::Args)]
+#[command(mut_arg("data", |data| data.required(false).required_unless_present("resume")))]
+pub struct Args {
+    /// The folder for the model, checkpoint, summary and report [default: a new one under runs/]
+    #[arg(long, value_name = "RUN")]
+    out: Option<PathBuf>,
+    /// Go on with a run that was stopped, with its own data and settings
+    #[arg(long, value_name = "RUN")]
+    resume: Option<PathBuf>,
+    /// Start from an earlier model; no pair that it trained on is held out
+    #[arg(long, value_name = "RUN")]
+    init: Option<PathBuf>,
+    /// Train the model to serve, on everything: --split 9:1:0 --refit
+    #[arg(long = "final", conflicts_with = "split")]
+    is_final: bool,
+    /// Replace the run in --out; its model stays until the new one is complete
+    #[arg(long, requires = "out")]
+    overwrite: bool,
+    /// Print summary.json on standard output, and nothing else there
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    data: DataArgs,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+/// Makes every flag that describes a new run a wrong call beside `--resume`.
+pub fn resume_stands_alone(command: clap::Command) -> clap::Command {
+    let allowed = ["resume", "json", "device", "threads"];
+    let others: Vec<_> =
+        command.get_arguments().map(|arg| arg.get_id().clone()).filter(|id| !allowed.contains(&id.as_str())).collect();
+    command.mut_arg("resume", |resume| resume.conflicts_with_all(others))
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let (path, run) = match &args.resume {
+        Some(path) => (path.clone(), Run::resume(path, args.hardware)?),
+        None => {
+            args.settings.check().map_err(|error| anyhow!(WrongCall(error.to_string())))?;
+            let request = Request {
+                source: Source { hold_out_test: !args.is_final, ..args.data.source()? },
+                settings: Settings { refit: args.settings.refit || args.is_final, ..args.settings },
+                init: args.init,
+                overwrite: args.overwrite,
+            };
+            let path = args.out.unwrap_or_else(|| unused_folder(&request));
+            (path.clone(), Run::create(&path, &request, args.hardware)?)
+        }
+    };
+
+    static STOP: AtomicBool = AtomicBool::new(false);
+    ctrlc::set_handler(|| {
+        if STOP.swap(true, Ordering::Relaxed) {
+            std::process::exit(INTERRUPTED.into());
+        }
+    })?;
+    note(format_args!("Run      {}", path.display()));
+    let mut progress = Progress::new()?;
+    let result = run.finish(&mut |event| {
+        progress.show(&event);
+        if STOP.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    drop(progress);
+    let summary = result.map_err(|error| match error.is::<Interrupted>() {
+        true => error.context(format!("go on with `mgcf-engine train --resume {}`", path.display())),
+        false => error,
+    })?;
+
+    if args.json {
+        writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&summary)?)?;
+    } else {
+        print_scores(&summary, &path)?;
+    }
+    if summary.data.test > 0 || (summary.data.valid > 0 && !summary.config.refit) {
+        note("This model has not seen the held-out pairs. For a model to serve, train with --final.");
+    }
+    Ok(())
+}
+
+/// `runs/DATA-MODEL`, with a number if that is taken.
+fn unused_folder(request: &Request) -> PathBuf {
+    let data = request.source.data.file_prefix().unwrap_or("data".as_ref()).display();
+    let name = format!("{data}-{}", request.settings.model.name());
+    let mut path = Path::new("runs").join(&name);
+    for number in 2.. {
+        if !path.exists() {
+            break;
+        }
+        path.set_file_name(format!("{name}-{number}"));
+    }
+    path
+}
+
+fn print_scores(summary: &Summary, path: &Path) -> Result<()> {
+    let (mut out, k) = (std::io::stdout().lock(), summary.config.k);
+    let (best, epochs, seconds) = (summary.best_epoch, summary.epochs.len(), summary.seconds);
+    match summary.valid {
+        Some(_) => {
+            writeln!(out, "Trained  {epochs} epochs in {seconds:.1} s; the best on validation was epoch {best}")?
+        }
+        None => writeln!(out, "Trained  {epochs} epochs in {seconds:.1} s")?,
+    }
+    for (part, scores) in [
+        ("Valid", summary.valid.as_ref().zip(summary.valid_popularity.as_ref())),
+        ("Test", summary.test.as_ref().zip(summary.test_popularity.as_ref())),
+    ] {
+        match scores {
+            Some((model, popular)) => {
+                writeln!(out, "{part:<8} {}  (most popular: {})", headline(model, k), headline(popular, k))?
+            }
+            None => writeln!(out, "{part:<8} no pairs were held out")?,
+        }
+    }
+    Ok(writeln!(out, "Saved    {}", path.display())?)
+}

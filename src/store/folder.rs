@@ -1,0 +1,82 @@
+//! A run's folder, and the lock that keeps a second run out of it.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// The model's file name.
+pub const MODEL: &str = "model.safetensors";
+/// The checkpoint's file name.
+pub const CHECKPOINT: &str = "checkpoint.safetensors";
+/// The summary's file name.
+pub const SUMMARY: &str = "summary.json";
+/// The report's file name.
+pub const REPORT: &str = "report.html";
+const LOCK: &str = ".lock";
+
+/// A folder that no other run can write to while this value lives. The system frees the lock if the process dies.
+pub(crate) struct Folder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Folder {
+    pub fn lock(path: &Path) -> Result<Self> {
+        let lock = File::options().create(true).append(true).open(path.join(LOCK));
+        let lock = lock.with_context(|| format!("cannot write to {}", path.display()))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => bail!("another run is writing to {}", path.display()),
+            locked => locked.with_context(|| format!("cannot lock {}", path.display()))?,
+        }
+        [MODEL, CHECKPOINT, SUMMARY, REPORT]
+            .iter()
+            .try_for_each(|name| crate::atomic::remove_leftovers(&path.join(name)))?;
+        Ok(Self { path: path.to_owned(), _lock: lock })
+    }
+
+    /// Takes `path` for a new run if it exists already, unless that would replace a run without leave.
+    pub fn claim_existing(path: &Path, overwrite: bool) -> Result<Option<Self>> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        ensure!(path.is_dir(), "{} is a file; a run needs a folder", path.display());
+        let (folder, shown) = (Self::lock(path)?, path.display());
+        let taken = [MODEL, SUMMARY, REPORT].into_iter().find(|name| folder.file(name).exists());
+        match taken {
+            _ if overwrite => {}
+            Some(name) => {
+                bail!("{shown} already holds a {name}; choose another --out, or replace the run with --overwrite")
+            }
+            None if folder.file(CHECKPOINT).exists() => {
+                bail!(
+                    "{shown} holds an unfinished run; go on with `train --resume {shown}`, or replace it with --overwrite"
+                )
+            }
+            None => {}
+        }
+        Ok(Some(folder))
+    }
+
+    /// Makes a folder that appears at `path` already locked, and with whatever `fill` has put in it.
+    pub fn create(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Self> {
+        let make = || -> Result<_> {
+            let whole = std::path::absolute(path)?;
+            let parent = whole.parent().context("it has no parent")?;
+            fs::create_dir_all(parent)?;
+            let staged = tempfile::Builder::new().prefix(".new-run-").tempdir_in(parent)?;
+            // A folder inside the temporary one gets ordinary permissions.
+            let inner = staged.path().join("run");
+            fs::create_dir(&inner)?;
+            let folder = Self::lock(&inner)?;
+            fill(&inner)?;
+            fs::rename(&inner, path).context("another run may have just taken it")?;
+            Ok(Self { path: path.to_owned(), ..folder })
+        };
+        make().with_context(|| format!("cannot create {}", path.display()))
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+}

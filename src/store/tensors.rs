@@ -1,0 +1,198 @@
+//! Safetensors files with a format version, a JSON document and checksums in their metadata.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bytemuck::Pod;
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::xxh3_64;
+
+const _: () = assert!(cfg!(target_endian = "little"), "tensors are written as they lie in memory");
+/// The safetensors format's limit on its header.
+const MAX_HEADER: u64 = 100_000_000;
+
+/// A kind of file, with the newest version of it that this release knows.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub name: &'static str,
+    pub version: u32,
+}
+
+impl Kind {
+    fn format(self) -> String {
+        format!("mgcf-engine {}", self.name)
+    }
+}
+
+/// A type that a tensor can hold.
+pub trait Element: Pod {
+    const DTYPE: Dtype;
+}
+
+impl Element for u8 {
+    const DTYPE: Dtype = Dtype::U8;
+}
+
+impl Element for u32 {
+    const DTYPE: Dtype = Dtype::U32;
+}
+
+impl Element for u64 {
+    const DTYPE: Dtype = Dtype::U64;
+}
+
+impl Element for f32 {
+    const DTYPE: Dtype = Dtype::F32;
+}
+
+/// An array to write.
+pub struct Tensor<'a> {
+    name: String,
+    dtype: Dtype,
+    shape: Vec<usize>,
+    bytes: &'a [u8],
+}
+
+impl<'a> Tensor<'a> {
+    pub fn list<T: Element>(name: &str, values: &'a [T]) -> Self {
+        Self { name: name.into(), dtype: T::DTYPE, shape: vec![values.len()], bytes: bytemuck::cast_slice(values) }
+    }
+
+    pub fn matrix<T: Element>(name: &str, values: &'a [T], columns: usize) -> Self {
+        Self { shape: vec![values.len() / columns, columns], ..Self::list(name, values) }
+    }
+}
+
+/// Writes a file atomically, straight from the arrays. Equal input gives equal bytes.
+pub fn write(path: &Path, kind: Kind, content: &impl Serialize, mut tensors: Vec<Tensor<'_>>) -> Result<()> {
+    // Wide types first keeps every tensor aligned.
+    tensors.sort_by_key(|tensor| std::cmp::Reverse(tensor.dtype.bitsize()));
+    let content = serde_json::to_string(content)?;
+    let parts =
+        tensors.iter().map(|tensor| (tensor.name.as_str(), tensor.bytes)).chain([("content", content.as_bytes())]);
+    let checksums: BTreeMap<_, _> = parts.map(|(name, bytes)| (name, xxh3_64(bytes))).collect();
+    let notes = HashMap::from([
+        ("format".into(), kind.format()),
+        ("format_version".into(), kind.version.to_string()),
+        ("checksums".into(), serde_json::to_string(&checksums)?),
+        ("content".into(), content),
+    ]);
+    let mut end = 0;
+    let places = tensors.iter().map(|Tensor { name, dtype, shape, bytes }| {
+        end += bytes.len();
+        (name.clone(), TensorInfo { dtype: *dtype, shape: shape.clone(), data_offsets: (end - bytes.len(), end) })
+    });
+    let mut header = serde_json::to_value(Metadata::new(Some(notes), places.collect())?)?;
+    header.sort_all_objects();
+    let mut header = serde_json::to_vec(&header)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    crate::atomic::write(path, |out| {
+        out.write_all(&(header.len() as u64).to_le_bytes())?;
+        out.write_all(&header)?;
+        Ok(tensors.iter().try_for_each(|tensor| out.write_all(tensor.bytes))?)
+    })
+}
+
+/// An open file. Each tensor is read, and checked, when it is asked for.
+pub struct Reader {
+    path: PathBuf,
+    file: File,
+    start: u64,
+    header: Metadata,
+    checksums: HashMap<String, u64>,
+}
+
+impl Reader {
+    pub fn open(path: &Path, kind: Kind) -> Result<Self> {
+        let (shown, name) = (path.display(), kind.name);
+        let mut file = File::open(path).with_context(|| format!("cannot open {shown}"))?;
+        let size = file.metadata()?.len();
+        let (start, header) =
+            read_header(&mut file, size).with_context(|| format!("{shown} is damaged, or is no {name} file"))?;
+        let mut reader = Self { path: path.to_owned(), file, start, header, checksums: HashMap::new() };
+        ensure!(reader.note("format") == kind.format(), "{shown} is not an mgcf-engine {name}");
+        let version: u32 = reader
+            .note("format_version")
+            .parse()
+            .ok()
+            .filter(|&version| version > 0)
+            .with_context(|| reader.damaged("its version"))?;
+        ensure!(
+            version <= kind.version,
+            "{shown} has format version {version}, and this release reads up to {}; upgrade mgcf-engine",
+            kind.version
+        );
+        let expected = start.saturating_add(reader.header.data_len() as u64);
+        ensure!(size >= expected, "{shown} is truncated: it has {size} of {expected} bytes");
+        ensure!(size == expected, reader.damaged("its length"));
+        reader.checksums =
+            serde_json::from_str(reader.note("checksums")).with_context(|| reader.damaged("its checksums"))?;
+        Ok(reader)
+    }
+
+    fn note(&self, key: &str) -> &str {
+        self.header.metadata().as_ref().and_then(|notes| notes.get(key)).map_or("", String::as_str)
+    }
+
+    /// The message for a fault in one part of the file.
+    pub fn damaged(&self, part: &str) -> String {
+        format!("{} is damaged in {part}", self.path.display())
+    }
+
+    fn verify(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        ensure!(
+            self.checksums.get(name) == Some(&xxh3_64(bytes)),
+            self.damaged(&format!("`{name}`: the checksum differs"))
+        );
+        Ok(())
+    }
+
+    /// The JSON document.
+    pub fn content<T: DeserializeOwned>(&self) -> Result<T> {
+        self.verify("content", self.note("content").as_bytes())?;
+        serde_json::from_str(self.note("content")).with_context(|| self.damaged("its settings"))
+    }
+
+    /// Whether the file was written with this tensor.
+    pub fn has(&self, name: &str) -> bool {
+        self.checksums.contains_key(name) || self.header.info(name).is_some()
+    }
+
+    /// A tensor's values, whatever its shape.
+    pub fn list<T: Element>(&mut self, name: &str) -> Result<Vec<T>> {
+        let info = self.header.info(name).filter(|info| info.dtype == T::DTYPE);
+        let (from, to) = info.with_context(|| self.damaged(&format!("`{name}`, which is missing")))?.data_offsets;
+        let mut values = bytemuck::try_zeroed_vec((to - from) / size_of::<T>()).ok().context("too little memory")?;
+        self.file.seek(SeekFrom::Start(self.start + from as u64))?;
+        self.file
+            .read_exact(bytemuck::cast_slice_mut(&mut values))
+            .with_context(|| format!("cannot read {}", self.path.display()))?;
+        self.verify(name, bytemuck::cast_slice(&values))?;
+        Ok(values)
+    }
+
+    /// A tensor's values, which must have this shape.
+    pub fn matrix<T: Element>(&mut self, name: &str, rows: usize, columns: usize) -> Result<Vec<T>> {
+        let fits = self.header.info(name).is_some_and(|info| info.shape == [rows, columns]);
+        ensure!(fits, self.damaged(&format!("the shape of `{name}`")));
+        self.list(name)
+    }
+}
+
+/// The header, which its library checks, and where the tensors start.
+fn read_header(file: &mut File, size: u64) -> Result<(u64, Metadata)> {
+    let mut length = [0; 8];
+    file.read_exact(&mut length).context("it is truncated")?;
+    let length = u64::from_le_bytes(length);
+    ensure!(length <= MAX_HEADER, "it does not start as a safetensors file does");
+    ensure!(8 + length <= size, "it is truncated");
+    let mut header = vec![0; length as usize];
+    file.read_exact(&mut header)?;
+    Ok((8 + length, serde_json::from_slice(&header)?))
+}

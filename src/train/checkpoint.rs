@@ -1,0 +1,127 @@
+//! The checkpoint file: what a run was asked to do, how far it is, and the state to go on from.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::engine::{Engine, Part};
+use crate::backend::{Clock, DeviceChoice};
+use crate::config::Config;
+use crate::data::Source;
+use crate::store::tensors::{self, Kind, Reader, Tensor};
+use crate::summary::Epoch;
+
+const KIND: Kind = Kind { name: "checkpoint", version: 1 };
+const PARTS: [(&str, Part); 3] = [("table", Part::Values), ("adam_mean", Part::Mean), ("adam_square", Part::Square)];
+/// Training goes on for this many times as long as the last checkpoint took before the next is due.
+const TRAINING_PER_CHECKPOINT: u32 = 40;
+
+/// What stays the same throughout a run.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Origin {
+    pub source: Source,
+    pub init: Option<PathBuf>,
+    pub fingerprint: u64,
+    pub device: DeviceChoice,
+    pub config: Config,
+}
+
+/// How far a run is.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub epochs: Vec<Epoch>,
+    /// Present once the second training has begun.
+    pub refit_epochs: Option<Vec<Epoch>>,
+    /// The training time of the epoch under way.
+    pub epoch_seconds: f64,
+    pub seconds: f64,
+    pub checkpoint_seconds: f64,
+    /// Whether the model and its summary are written.
+    pub finished: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Content {
+    pub origin: Origin,
+    pub progress: Progress,
+}
+
+/// The checkpoint of one run.
+pub struct Checkpoint {
+    path: PathBuf,
+    pub origin: Origin,
+    last: Instant,
+    cost: Option<Duration>,
+}
+
+impl Checkpoint {
+    pub fn new(path: PathBuf, origin: Origin) -> Self {
+        Self { path, origin, last: Instant::now(), cost: None }
+    }
+
+    pub fn read(path: &Path) -> Result<(Content, Reader)> {
+        let file = Reader::open(path, KIND)?;
+        Ok((file.content()?, file))
+    }
+
+    /// Whether enough training has passed to pay for another checkpoint of an engine's table.
+    pub fn is_due(&self, engine: &dyn Engine) -> bool {
+        // Until one has been timed, assume four tables at 500 MB/s, and 20 ms to reach the disk.
+        let bytes = 16 * engine.order().nodes.len() * self.origin.config.layout().stride();
+        let cost = self.cost.unwrap_or(Duration::from_secs_f64(0.02 + bytes as f64 / 5e8));
+        self.last.elapsed() >= cost * TRAINING_PER_CHECKPOINT
+    }
+
+    /// Writes a checkpoint with no training state: that of a run's very start, or of its end.
+    pub fn save_bare(&self, progress: &Progress) -> Result<()> {
+        self.write(progress, Vec::new())
+    }
+
+    /// Writes the whole state. `best` is the table of the best epoch, or empty.
+    pub fn save(&mut self, progress: &mut Progress, engine: &dyn Engine, best: &[f32]) -> Result<()> {
+        let began = Instant::now();
+        let (nodes, stride, clock) = (&engine.order().nodes, self.origin.config.layout().stride(), engine.clock()?);
+        let tables = PARTS.iter().map(|&(name, part)| Ok((name, engine.read(part)?))).collect::<Result<Vec<_>>>()?;
+        let mut state = vec![Tensor::list("nodes", nodes), Tensor::list("clock", bytemuck::bytes_of(&clock))];
+        state.extend(tables.iter().map(|(name, table)| Tensor::matrix(name, table, stride)));
+        state.push(Tensor::matrix("best_table", best, stride));
+        self.write(progress, state)?;
+        (self.last, self.cost) = (Instant::now(), Some(began.elapsed()));
+        progress.checkpoint_seconds += began.elapsed().as_secs_f64();
+        Ok(())
+    }
+
+    fn write(&self, progress: &Progress, state: Vec<Tensor<'_>>) -> Result<()> {
+        tensors::write(&self.path, KIND, &Content { origin: self.origin.clone(), progress: progress.clone() }, state)
+    }
+}
+
+/// Puts a saved state into an engine, and returns the best epoch's table. The file lists its own order of the
+/// nodes, so it does not depend on the engine's.
+pub fn restore(file: &mut Reader, engine: &mut dyn Engine, stride: usize) -> Result<Vec<f32>> {
+    let nodes: Vec<u32> = file.list("nodes")?;
+    let mut rows = vec![usize::MAX; engine.order().nodes.len()];
+    for (row, &node) in nodes.iter().enumerate() {
+        rows[engine.order().position(node).context("the checkpoint has other nodes than the data")? as usize] = row;
+    }
+    ensure!(!rows.contains(&usize::MAX), "the checkpoint lacks nodes that the data has");
+    let mut row_of_node = vec![0; nodes.iter().max().map_or(0, |&last| last as usize + 1)];
+    nodes.iter().enumerate().for_each(|(row, &node)| row_of_node[node as usize] = row);
+
+    for (name, part) in PARTS {
+        let table: Vec<f32> = file.matrix(name, nodes.len(), stride)?;
+        engine.write(part, &|node, out| {
+            out.copy_from_slice(&table[row_of_node[node as usize] * stride..][..out.len()])
+        })?;
+    }
+    let clock = bytemuck::try_pod_read_unaligned::<Clock>(&file.list::<u8>("clock")?);
+    engine.set_clock(clock.ok().context("the checkpoint's clock is damaged")?)?;
+    let best: Vec<f32> = file.list("best_table")?;
+    if best.is_empty() || nodes == engine.order().nodes {
+        return Ok(best);
+    }
+    ensure!(best.len() == nodes.len() * stride, "the checkpoint's best table is damaged");
+    Ok(rows.iter().flat_map(|row| &best[row * stride..][..stride]).copied().collect())
+}

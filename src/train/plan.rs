@@ -1,0 +1,45 @@
+//! Choosing a device, and refusing a run that cannot fit before anything large is allocated.
+
+use anyhow::Result;
+
+use super::step::{Size, Step};
+use crate::backend::cpu::Cpu;
+use crate::backend::cuda::Cuda;
+use crate::backend::{Device, DeviceChoice, ensure_fits, host_free_bytes};
+use crate::config::Config;
+use crate::data::Dataset;
+
+/// Blocks of users and their lists, buffers of rows in transit, and rounding to whole pages.
+const SLACK: u64 = 64 << 20;
+
+/// Where a run will train.
+pub struct Plan {
+    pub device: Device,
+    /// Why that device.
+    pub reason: String,
+    /// The main memory needed, beyond the data set.
+    pub host_bytes: u64,
+}
+
+impl Plan {
+    pub fn new(choice: DeviceChoice, config: &Config, data: &Dataset) -> Result<Self> {
+        let pairs = data.train.len() + if config.refit { data.valid.len() } else { 0 };
+        let size = Size { users: data.users.len(), items: data.items.len(), pairs, samples: pairs };
+        let nodes = (size.users + size.items) as u64;
+        let (table, items) = (nodes * 4 * config.layout().stride() as u64, (size.items * 4 * config.dim) as u64);
+
+        let (device, reason) = Device::choose(choice, Step::<Cuda>::bytes(config, size)? + items + SLACK)?;
+        let best = if config.valid_users > 0 { table } else { 0 };
+        let training = match device {
+            // The model's tables take the place of Adam's moments at the end.
+            Device::Cpu(_) => Step::<Cpu>::bytes(config, size)?,
+            // A checkpoint passes the table and its moments through main memory.
+            Device::Cuda(_) => 3 * table,
+        };
+        // Ranking holds the items' vectors twice; renumbering, which comes before it, the pairs twice.
+        let passing = (2 * items).max(8 * pairs as u64);
+        let host_bytes = training + best + passing + 12 * nodes + SLACK;
+        ensure_fits("main memory", host_bytes, host_free_bytes()?)?;
+        Ok(Self { device, reason, host_bytes })
+    }
+}

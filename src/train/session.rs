@@ -1,0 +1,139 @@
+//! The epoch loop, with validation, early stopping and checkpoints.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use super::checkpoint::{Checkpoint, Progress};
+use super::engine::{Engine, Part};
+use super::{Event, Interrupted, Observer};
+use crate::backend::{Clock, Device};
+use crate::config::Config;
+use crate::data::Dataset;
+use crate::rank::{Ranker, Task};
+use crate::summary::{Epoch, Metrics};
+
+/// A run in progress.
+pub struct Session<'a> {
+    pub config: &'a Config,
+    pub data: &'a Dataset,
+    pub device: &'a Device,
+    pub validation: Task<'a>,
+    pub observer: Observer<'a>,
+    pub checkpoint: Option<&'a mut Checkpoint>,
+    pub progress: Progress,
+    /// The table of the best epoch so far, as [`Engine::read`] gives it; empty if there is none.
+    pub best_table: Vec<f32>,
+    /// When the time in `progress.seconds` was last brought up to date.
+    pub counted: Instant,
+}
+
+impl Session<'_> {
+    /// The first epoch with the highest validation recall.
+    pub fn best_epoch(&self) -> Option<&Epoch> {
+        let name = format!("recall@{}", self.config.k);
+        let scored = self.progress.epochs.iter().filter_map(|epoch| Some((epoch.valid.as_ref()?.get(&name)?, epoch)));
+        scored.rev().max_by(|a, b| a.0.total_cmp(b.0)).map(|(_, epoch)| epoch)
+    }
+
+    /// The epoch after which the present training ends, unless validation improves.
+    pub fn last_epoch(&self) -> usize {
+        let (Config { epochs, patience, eval_every, .. }, best) = (self.config, self.best_epoch());
+        match best {
+            Some(best) if self.progress.refit_epochs.is_some() => best.epoch,
+            Some(best) => (*epochs).min(best.epoch + patience * eval_every),
+            None if self.config.valid_users > 0 => (*epochs).min((patience + 1) * eval_every),
+            None => *epochs,
+        }
+    }
+
+    fn epochs(&mut self) -> &mut Vec<Epoch> {
+        self.progress.refit_epochs.as_mut().unwrap_or(&mut self.progress.epochs)
+    }
+
+    /// Trains until the last epoch.
+    pub fn train(&mut self, engine: &mut dyn Engine) -> Result<()> {
+        while self.epochs().len() < self.last_epoch() {
+            let (steps, taken) = (engine.steps_per_epoch(), engine.clock()?.step as usize);
+            let (end, expected) = ((self.epochs().len() + 1) * steps, self.last_epoch() * steps);
+            let (began, mut stopped) = (Instant::now(), false);
+            let done = engine.train(end - taken, &mut |done| {
+                stopped = (self.observer)(Event::Stepped { done: taken + done, expected }).is_break();
+                !stopped
+            })?;
+            self.progress.epoch_seconds += began.elapsed().as_secs_f64();
+            self.ensure_finite(engine.clock()?.losses.iter().all(|loss| loss.is_finite()))?;
+            if taken + done == end {
+                let epoch = self.end_epoch(engine)?;
+                stopped |= (self.observer)(Event::Epoch(&epoch)).is_break();
+                self.epochs().push(epoch);
+                if self.progress.refit_epochs.is_none()
+                    && self.best_epoch().is_some_and(|best| best.epoch * steps == end)
+                {
+                    self.best_table.clear();
+                    self.best_table.extend_from_slice(&engine.read(Part::Values)?);
+                }
+            }
+            if stopped || self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.is_due(engine)) {
+                self.save(engine)?;
+            }
+            ensure!(!stopped, Interrupted);
+        }
+        Ok(())
+    }
+
+    fn end_epoch(&mut self, engine: &mut dyn Engine) -> Result<Epoch> {
+        let (config, clock, steps) = (self.config, engine.clock()?, engine.steps_per_epoch());
+        let [bpr, l2, rince] = clock.losses.map(|sum| sum / steps as f64);
+        engine.set_clock(Clock { losses: [0.0; 3], ..clock })?;
+        let epoch = self.epochs().len() + 1;
+        let validates = config.valid_users > 0 && self.progress.refit_epochs.is_none();
+        let due = validates && (epoch.is_multiple_of(config.eval_every) || epoch == config.epochs);
+        Ok(Epoch {
+            epoch,
+            steps,
+            seconds: std::mem::take(&mut self.progress.epoch_seconds),
+            loss: bpr + l2 + config.rince_weight * rince,
+            bpr,
+            rince,
+            l2,
+            valid: if due { self.validate(engine)? } else { None },
+        })
+    }
+
+    fn validate(&mut self, engine: &mut dyn Engine) -> Result<Option<Metrics>> {
+        let (data, depth) = (self.data, self.config.layers + 1);
+        engine.propagate()?;
+        let nodes: Vec<u32> = (data.users.len()..data.users.len() + data.items.len()).map(|node| node as u32).collect();
+        let items = engine.pool(&nodes, depth)?;
+        self.ensure_finite(Ranker::accepts(&items))?;
+        let ranker = Ranker::new(self.device, &items, self.config.dim, &data.train.occupied_columns())?;
+        drop(items);
+        self.validation
+            .score(&[self.config.k], |users, excluded, k| ranker.top_k(&engine.pool(users, depth)?, excluded, k))
+    }
+
+    /// Ends the run if its numbers have left the range of f32.
+    pub fn ensure_finite(&mut self, finite: bool) -> Result<()> {
+        ensure!(
+            finite,
+            "training diverged by epoch {}: the loss or the vectors are not finite numbers; \
+             lower --lr, --l2 or --rince-weight, or raise --temperature",
+            (self.epochs().len() + 1).min(self.last_epoch())
+        );
+        Ok(())
+    }
+
+    /// Brings the run's total time up to date.
+    pub fn count_time(&mut self) {
+        self.progress.seconds += std::mem::replace(&mut self.counted, Instant::now()).elapsed().as_secs_f64();
+    }
+
+    /// Writes a checkpoint, if the run keeps them.
+    pub fn save(&mut self, engine: &dyn Engine) -> Result<()> {
+        self.count_time();
+        self.checkpoint
+            .as_mut()
+            .map_or(Ok(()), |checkpoint| checkpoint.save(&mut self.progress, engine, &self.best_table))
+    }
+}
