@@ -1,9 +1,10 @@
 //! Pairs ready for training.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::log::{Log, Recorder};
+use super::report::quoted;
 use super::{Csr, Ids, Report, Split};
 
 /// Users, items and their pairs in three disjoint parts, each a users x items matrix.
@@ -40,7 +41,7 @@ impl Dataset {
     {
         let mut recorder = Recorder::default();
         pairs.into_iter().try_for_each(|(user, item)| recorder.push(user.as_ref(), item.as_ref()))?;
-        let mut log = recorder.finish();
+        let mut log = recorder.finish()?;
         if split.needs_times() {
             log.times.extend(0..log.pairs.len() as i64);
         }
@@ -65,6 +66,10 @@ impl Dataset {
         if !given_test.is_empty() {
             test = given_test.without(&pool).without(&valid);
             report.drop("test pairs that are also in train or validation", given_test.len() - test.len());
+        }
+        for (name, given) in [("validation", &given_valid), ("test", &given_test)] {
+            check_shares_ids(&pool, given, &log)
+                .with_context(|| format!("no {name} pair has both a user and an item of train"))?;
         }
         report.count(&log.users, &log.items, [&train, &valid, &test]);
         Ok(Self { users: log.users, items: log.items, train, valid, test, report })
@@ -108,6 +113,22 @@ impl Dataset {
         self.report.count(&self.users, &self.items, [&self.train, &self.valid, &self.test]);
         moved.len()
     }
+}
+
+/// A large held-out file that has nothing in common with train has its columns swapped or its ids respelled.
+fn check_shares_ids(train: &Csr, held_out: &Csr, log: &Log) -> Result<()> {
+    if held_out.len() < 100 {
+        return Ok(());
+    }
+    let counts = train.column_counts();
+    if held_out.pairs().any(|(user, item)| !train.row(user as usize).is_empty() && counts[item as usize] > 0) {
+        return Ok(());
+    }
+    let [ours, theirs] = [train, held_out].map(|part| {
+        let show = |(user, item)| format!("({}, {})", quoted(log.users.get(user)), quoted(log.items.get(item)));
+        part.pairs().take(1).map(show).collect::<String>()
+    });
+    bail!("train has pairs like {ours}, and that part like {theirs}; do the files spell and order their ids alike?")
 }
 
 fn hash_list<T: Copy, const N: usize>(hasher: &mut Xxh3Default, values: &[T], bytes: fn(T) -> [u8; N]) {

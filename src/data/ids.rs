@@ -69,6 +69,17 @@ impl Ids {
         self.bytes.extend_from_slice(id);
         self.ends.push(self.bytes.len() as u64);
     }
+
+    /// Whether `id` is the one at `index`, given that their keys are equal.
+    #[inline]
+    fn confirms(&self, index: u32, id: &[u8]) -> bool {
+        id.len() <= SHORT || self.get(index) == id
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+    }
 }
 
 impl<T: AsRef<[u8]>> FromIterator<T> for Ids {
@@ -89,7 +100,7 @@ pub struct Lookup<'a> {
 impl Lookup<'_> {
     /// The index of `id`, if it is known.
     pub fn find(&self, id: &[u8]) -> Option<u32> {
-        self.table.find(self.table.key(id), id, self.ids)
+        self.table.find_key(self.table.key(id), |index| self.ids.confirms(index, id))
     }
 }
 
@@ -103,8 +114,23 @@ pub(super) struct Interner {
 impl Interner {
     #[inline]
     pub fn index(&mut self, id: &[u8]) -> u32 {
-        let key = self.table.key(id);
-        self.table.find(key, id, &self.ids).unwrap_or_else(|| {
+        self.keyed_index(self.table.key(id), id)
+    }
+
+    /// The indices of many ids. Each pass is a loop short enough for the processor to run many steps ahead.
+    pub fn indices(&mut self, batch: &Ids) -> Vec<u32> {
+        let keys: Vec<Key> = batch.iter().map(|id| self.table.key(id)).collect();
+        let likely: Vec<Option<u32>> = keys.iter().map(|&key| self.table.find_key(key, |_| true)).collect();
+        let confirm = |((id, key), likely): ((&[u8], Key), Option<u32>)| {
+            let found = likely.filter(|&index| self.ids.confirms(index, id));
+            found.unwrap_or_else(|| self.keyed_index(key, id))
+        };
+        batch.iter().zip(keys).zip(likely).map(confirm).collect()
+    }
+
+    #[inline]
+    fn keyed_index(&mut self, key: Key, id: &[u8]) -> u32 {
+        self.table.find_key(key, |index| self.ids.confirms(index, id)).unwrap_or_else(|| {
             let index = self.ids.len() as u32;
             self.ids.push(id);
             self.table.insert(key, index);
@@ -140,8 +166,8 @@ impl Table {
     }
 
     #[inline]
-    fn find(&self, key: Key, id: &[u8], ids: &Ids) -> Option<u32> {
-        let matches = |&(other, index): &(Key, u32)| other == key && (id.len() <= SHORT || ids.get(index) == id);
+    fn find_key(&self, key: Key, confirm: impl Fn(u32) -> bool) -> Option<u32> {
+        let matches = |&(other, index): &(Key, u32)| other == key && confirm(index);
         self.slots.find(self.hasher.hash_one(key), matches).map(|slot| slot.1)
     }
 

@@ -28,28 +28,59 @@ impl Log {
 /// Builds a [`Log`].
 #[derive(Default)]
 pub(super) struct Recorder {
-    pub users: Interner,
-    pub items: Interner,
-    pub pairs: Vec<(u32, u32)>,
+    users: Interner,
+    items: Interner,
+    pairs: Vec<(u32, u32)>,
     pub times: Vec<i64>,
+    /// The users and items of the latest rows. Looking many ids up at once lets their cache misses overlap.
+    waiting: [Ids; 2],
 }
 
+const BATCH_ROWS: usize = 1 << 15;
+const BATCH_BYTES: usize = 1 << 22;
+
 impl Recorder {
+    /// The number of rows so far.
+    pub fn len(&self) -> usize {
+        self.pairs.len() + self.waiting[0].len()
+    }
+
     #[inline]
     pub fn push(&mut self, user: &[u8], item: &[u8]) -> Result<()> {
-        self.pairs.push((self.users.index(user), self.items.index(item)));
-        check_size(self.users.ids.len(), self.items.ids.len(), self.pairs.len())
+        let [users, items] = &mut self.waiting;
+        users.push(user);
+        items.push(item);
+        let full = users.len() == BATCH_ROWS || users.bytes().len() + items.bytes().len() > BATCH_BYTES;
+        if full { self.flush() } else { Ok(()) }
     }
 
     /// Records a user, who may have no items.
     pub fn push_list<'a>(&mut self, user: &[u8], items: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        if !self.waiting[0].is_empty() {
+            self.flush()?;
+        }
         let user = self.users.index(user);
         self.pairs.extend(items.map(|item| (user, self.items.index(item))));
         check_size(self.users.ids.len(), self.items.ids.len(), self.pairs.len())
     }
 
-    pub fn finish(self) -> Log {
-        Log { users: self.users.ids, items: self.items.ids, pairs: self.pairs, times: self.times }
+    /// The users and the items so far.
+    pub fn ids(&mut self) -> Result<[&Ids; 2]> {
+        self.flush()?;
+        Ok([&self.users.ids, &self.items.ids])
+    }
+
+    pub fn finish(mut self) -> Result<Log> {
+        self.flush()?;
+        Ok(Log { users: self.users.ids, items: self.items.ids, pairs: self.pairs, times: self.times })
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let [users, items] = &self.waiting;
+        let (users, items) = rayon::join(|| self.users.indices(users), || self.items.indices(items));
+        self.pairs.extend(users.into_iter().zip(items));
+        self.waiting.iter_mut().for_each(Ids::clear);
+        check_size(self.users.ids.len(), self.items.ids.len(), self.pairs.len())
     }
 }
 

@@ -92,13 +92,13 @@ impl Source {
         for path in pooled_valid.iter().chain(&pooled_test) {
             reader.read(path, split.needs_times())?;
         }
-        let mut ends = [reader.recorder.pairs.len(); 3];
+        let mut ends = [reader.recorder.len(); 3];
         for (path, end) in [&valid, &test].into_iter().zip(&mut ends[1..]) {
             path.iter().try_for_each(|path| reader.read(path, false))?;
-            *end = reader.recorder.pairs.len();
+            *end = reader.recorder.len();
         }
 
-        let (mut log, mut report) = (reader.recorder.finish(), reader.report);
+        let (mut log, mut report) = (reader.recorder.finish()?, reader.report);
         if self.min_user_count > 0 || self.min_item_count > 0 {
             let before = (log.users.len(), log.items.len(), log.pairs.len());
             k_core::filter(&mut log, &mut ends, self.min_user_count, self.min_item_count);

@@ -2,6 +2,8 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
@@ -192,12 +194,12 @@ impl Split {
 
 /// For each pair of `all`, the row of `log` that has its first time.
 fn first_rows(all: &Csr, log: &Log) -> Vec<u32> {
-    let mut first = vec![u32::MAX; all.len()];
-    for (row, (&(user, item), &time)) in log.pairs.iter().zip(&log.times).enumerate() {
-        let first = &mut first[all.position(user, item).expect("the matrix was built from these rows")];
-        if *first == u32::MAX || time < log.times[*first as usize] {
-            *first = row as u32;
-        }
-    }
-    first
+    let firsts: Vec<AtomicU32> = (0..all.len()).map(|_| AtomicU32::new(u32::MAX)).collect();
+    let order = |row: u32| (log.times[row as usize], row);
+    log.pairs[..log.times.len()].par_iter().enumerate().for_each(|(row, &(user, item))| {
+        let first = &firsts[all.position(user, item).expect("the matrix was built from these rows")];
+        let earlier = |known| (known == u32::MAX || order(row as u32) < order(known)).then_some(row as u32);
+        first.try_update(Relaxed, Relaxed, earlier).ok();
+    });
+    firsts.into_iter().map(AtomicU32::into_inner).collect()
 }

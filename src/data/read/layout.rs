@@ -45,12 +45,12 @@ impl Layout {
 
 /// Whether rows without a header are adjacency lists. The whole file must bear the answer out as it is read.
 fn are_lists(rows: &[Row], after_lists: bool) -> bool {
-    let (Some(usual), alike) = commonest(rows.iter().map(Row::filled)) else { return true };
+    let alike = commonest(rows.iter().map(Row::filled)).1;
     let (Some(width), same_width) = commonest(rows.iter().map(Row::width)) else { return true };
     let repeats = commonest(rows.iter().map(|row| row.get(0))).1 > 1;
-    if repeats || usual == 1 {
+    if repeats || width == 1 {
         // Either reading of a ragged file fails. This picks the one whose complaint is nearer the truth.
-        return usual == 1 || 2 * same_width < rows.len();
+        return width == 1 || 2 * same_width < rows.len();
     }
     if after_lists {
         return !looks_like_ratings(rows, 2);
@@ -83,23 +83,17 @@ fn preamble(sample: &Sample, options: &ReadOptions) -> Result<(usize, bool)> {
 
     let (width, alike) = commonest(typical.0.iter().map(|row| row.filled()));
     let table_width = width.filter(|&width| width > 1 && 2 * alike > typical.0.len());
+    let separated = sample.dialect.separator != Separator::Blanks && table_width.is_some();
     let is_title = |row: &Row| {
         let alone = row.filled() == 1 && row.get(0).chars().any(char::is_alphabetic);
         let words = typical.differs(row, 0) && (alone || typical.differs(row, 1) || row.fields().any(is_word));
-        let separated = sample.dialect.separator != Separator::Blanks && table_width.is_some();
+
         (alone && separated || words) && table_width != Some(row.filled())
     };
     let start = rows.iter().take(PREAMBLE).take_while(|row| row.comment || !row.broken && is_title(row)).count();
     // A header that is a field short or long must not pass for a title, lest its columns be taken in the wrong order.
-    let first = (0..start)
-        .find(|&at| {
-            !rows[at].comment
-                && table_width.is_some()
-                && sample.dialect.separator != Separator::Blanks
-                && rows[at].filled() > 1
-                && rows[at].fields().any(is_usual_name)
-        })
-        .unwrap_or(start);
+    let has_labels = |row: &Row| separated && !row.comment && row.filled() > 1 && row.fields().any(is_usual_name);
+    let first = rows[..start].iter().position(has_labels).unwrap_or(start);
     let is_header = rows.get(first).is_some_and(|row| {
         let guessed = table_width.is_some() && options.format != Some(Format::Adjacency) && typical.is_header(row);
         guessed || options.header == Some(Header::Yes)

@@ -33,7 +33,7 @@ use super::{Csr, FileReport, Ids, ReadOptions, Report};
 pub fn read_pairs(path: impl AsRef<Path>, options: &ReadOptions) -> Result<(Ids, Ids, Csr, Report)> {
     let mut reader = Reader::new(options);
     reader.read(path.as_ref(), false)?;
-    let (log, mut report) = (reader.recorder.finish(), reader.report);
+    let (log, mut report) = (reader.recorder.finish()?, reader.report);
     ensure!(!log.pairs.is_empty(), "{}: there are no pairs{}", path.as_ref().display(), report.dropped_in_brief());
     let pairs = log.distinct(0..log.pairs.len(), &mut report);
     let none = Csr::empty(pairs.rows(), pairs.columns());
@@ -97,8 +97,7 @@ impl<'a> Reader<'a> {
         };
         ensure!(body.count > 0 || !is_main, "the file has no rows of data");
         if self.options.format.is_none() {
-            doubts::check_not_rounded(&self.recorder.users.ids)?;
-            doubts::check_not_rounded(&self.recorder.items.ids)?;
+            self.recorder.ids()?.into_iter().try_for_each(doubts::check_not_rounded)?;
         }
         self.report.drop("title and comment lines", body.skipped);
         let form = if body.count == 0 { "empty".to_owned() } else { form };
@@ -149,7 +148,7 @@ impl<'a> Reader<'a> {
 
     fn read_lists(&mut self, body: &mut Body<impl BufRead>, keep_times: bool) -> Result<()> {
         let (options, recorder) = (self.options, &mut self.recorder);
-        let pairs_before = recorder.pairs.len();
+        let pairs_before = recorder.len();
         let mut users = Repeats::default();
         body.for_each(|row| {
             ensure!(
@@ -158,6 +157,7 @@ impl<'a> Reader<'a> {
             );
             let user = row.get(0);
             ensure!(!user.is_empty(), "expected a user first, found {}", row.listed());
+            row.check_on_one_line(0..row.width())?;
             users.see(user);
             ensure!(
                 !users.found || options.format.is_some(),
@@ -169,7 +169,7 @@ impl<'a> Reader<'a> {
         })?;
         let after_lists = self.main.as_ref().is_some_and(|main| main.table.is_none());
         ensure!(
-            body.count == 0 || recorder.pairs.len() > pairs_before || after_lists,
+            body.count == 0 || recorder.len() > pairs_before || after_lists,
             "expected a user and an item, separated by a comma, semicolon, tab, bar, spaces or \"::\"; \
              found one field in every row"
         );

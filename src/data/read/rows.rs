@@ -3,7 +3,7 @@
 use std::io::BufRead;
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use bstr::ByteSlice;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
@@ -43,7 +43,10 @@ impl Separator {
     fn normalise(self, line: &mut Vec<u8>) {
         match self {
             Self::Colons => *line = line.replace("::", "\r"),
-            Self::Blanks => line.iter_mut().for_each(|byte| *byte = if *byte == b'\t' { b' ' } else { *byte }),
+            Self::Blanks => {
+                line.truncate(without_empty_cells(line).len());
+                line.iter_mut().for_each(|byte| *byte = if *byte == b'\t' { b' ' } else { *byte });
+            }
             _ => {}
         }
     }
@@ -68,6 +71,8 @@ pub struct Row {
     pub comment: bool,
     /// Whether a quote was opened and not properly closed.
     pub broken: bool,
+    /// Whether a quoted field goes on to a later line.
+    continued: bool,
 }
 
 impl Row {
@@ -92,6 +97,17 @@ impl Row {
     /// The fields up to the last that is not empty.
     pub fn fields(&self) -> impl Iterator<Item = &[u8]> + Clone {
         (0..self.filled()).map(|column| self.get(column))
+    }
+
+    /// Checks columns of ids, in which a line break comes from a stray quote.
+    #[inline]
+    pub fn check_on_one_line(&self, columns: impl IntoIterator<Item = usize>) -> Result<()> {
+        if self.continued
+            && let Some(id) = columns.into_iter().map(|at| self.get(at)).find(|id| id.contains(&b'\n'))
+        {
+            bail!("expected an id on one line, found {}; is a quote misplaced?", quoted(id));
+        }
+        Ok(())
     }
 
     /// The first fields, for a message.
@@ -124,7 +140,12 @@ pub fn unquoted(text: &[u8]) -> Option<Vec<u8>> {
 
 /// The line inside a wrapped line, which may be followed by empty cells.
 pub fn unwrapped(line: &[u8]) -> Option<Vec<u8>> {
-    unquoted(line.trim_end_with(|c| ",;\t ".contains(c)))
+    unquoted(without_empty_cells(line))
+}
+
+/// A spreadsheet that took a whole line for one cell may add empty cells after it.
+fn without_empty_cells(line: &[u8]) -> &[u8] {
+    line.trim_end_with(|c| matches!(c, ',' | ';' | '\t' | ' '))
 }
 
 /// The first quote that is not doubled.
@@ -161,7 +182,7 @@ impl<R: BufRead> Rows<R> {
                 self.line = inside;
             }
             let row = &mut self.row;
-            (row.line, row.broken) = (self.lines.number, false);
+            (row.line, row.broken, row.continued) = (self.lines.number, false, false);
             row.comment = is_comment(&self.line);
             if row.comment {
                 self.line.remove(0);
@@ -226,6 +247,7 @@ impl<R: BufRead> Rows<R> {
                 }
             }
             // A stray quote would swallow the rows up to the next one, so a field of many lines must end cleanly.
+            row.continued = true;
             let more = end <= MAX_LINE && lines.next(line)?;
             dialect.separator.normalise(line);
             let after_quote = closing_quote(line).and_then(|at| line.get(at + 1));

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::columns::{Columns, ITEM, RATING, TIME, USER};
 use super::rows::Row;
 use super::sample::mostly;
-use super::values::{Clock, is_date, parse_number, parse_rating};
+use super::values::{Clock, check_same_scale, is_date, parse_number, parse_rating};
 use crate::data::log::Recorder;
 use crate::data::{Format, ReadOptions, Report};
 
@@ -120,12 +120,16 @@ impl<'a> Table<'a> {
         }
         if let Some((column, clock)) = &mut self.time {
             let time = clock.parse(row.get(*column))?;
+            if let Some(since) = self.options.since.filter(|_| recorder.len() == 0 && self.early == 0) {
+                check_same_scale(since.0, time, row.get(*column))?;
+            }
             if self.options.since.is_some_and(|since| time < since.0) {
                 self.early += 1;
                 return Ok(());
             }
             recorder.times.extend(self.keep_times.then_some(time));
         }
+        row.check_on_one_line([self.user, self.item])?;
         recorder.push(user, item)
     }
 

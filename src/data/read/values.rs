@@ -34,6 +34,21 @@ pub fn parse_time(text: &[u8]) -> Result<i64> {
     })
 }
 
+/// Checks that `--since` and the `first` time of a file, spelled `text`, are both dates or both small counts.
+pub fn check_same_scale(since: i64, first: i64, text: &[u8]) -> Result<()> {
+    let is_count = |microseconds: i64| (1..100_000_000_000_000).contains(&microseconds);
+    match (is_count(since), is_count(first)) {
+        (true, false) if first != 0 => {
+            bail!("--since is a small number, but the times are like {}; give a date such as 2024-01-31", quoted(text))
+        }
+        (false, true) if since != 0 => bail!(
+            "--since is a date, but the times are small numbers like {}, such as a spreadsheet's day numbers; give a number on that scale",
+            quoted(text)
+        ),
+        _ => Ok(()),
+    }
+}
+
 /// Spellings of a date that can be read in one way only. A year in `%Y` must have four digits.
 const PLAIN_DATES: &[&str] = &[
     "%Y-%m-%d",
