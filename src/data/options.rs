@@ -47,13 +47,15 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
+    /// The columns that the settings name.
+    pub(super) fn columns(&self) -> impl Iterator<Item = &Column> {
+        let roles = [&self.user_column, &self.item_column, &self.rating_column, &self.time_column];
+        roles.into_iter().flatten().chain(self.conditions.iter().map(|condition| &condition.column))
+    }
+
     /// Whether a setting refers to a column, which only a table has.
     pub(super) fn uses_columns(&self) -> bool {
-        let named = [&self.user_column, &self.item_column, &self.rating_column, &self.time_column];
-        named.iter().any(|column| column.is_some())
-            || self.min_rating.is_some()
-            || self.since.is_some()
-            || !self.conditions.is_empty()
+        self.columns().next().is_some() || self.min_rating.is_some() || self.since.is_some()
     }
 }
 

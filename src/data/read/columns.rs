@@ -100,6 +100,11 @@ pub fn names_both_ids(row: &Row, options: &ReadOptions) -> bool {
     names(&USER, &options.user_column) && names(&ITEM, &options.item_column)
 }
 
+/// Whether `row` has a name that a flag gives to a column.
+pub fn has_given_name(row: &Row, options: &ReadOptions) -> bool {
+    options.columns().any(|column| matches!(column, Column::Name(name) if !named(row, name).is_empty()))
+}
+
 /// Whether `label` is the usual name of any column.
 pub fn is_usual_name(label: &[u8]) -> bool {
     label.len() > 1 && [USER, ITEM, RATING, TIME].iter().any(|role| role.rank(label).is_some())

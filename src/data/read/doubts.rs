@@ -40,13 +40,18 @@ pub fn check_column_order(rows: &[Row], width: usize) -> Result<()> {
     )
 }
 
-/// Checks a training table in which no user has a second row.
-pub fn check_one_row_each(rows: &[Row], item: usize) -> Result<()> {
+/// Checks a training table in which no user has a second row. Only without a header can it be a catalogue.
+pub fn check_one_row_each(rows: &[Row], item: usize, has_header: bool) -> Result<()> {
     let Some(first) = rows.first() else { return Ok(()) };
-    let is_phrase = |value: &[u8]| value.find_byteset(" ,;|").is_some();
+    let numbered = |word: &[u8]| word.iter().any(u8::is_ascii_digit);
+    let is_list = |value: &[u8]| {
+        let words = || value.fields_with(|c| " ,;|".contains(c));
+        words().count() > 1 && words().all(numbered)
+    };
     let no_item_repeats = rows.len() >= 20 && commonest(values(rows, item)).1 == 1;
+    let is_title = |value: &[u8]| value.contains(&b' ') || no_item_repeats && !numbered(value);
     ensure!(
-        !(no_item_repeats || mostly(values(rows, item), is_phrase)),
+        !mostly(values(rows, item), |value| is_list(value) || !has_header && is_title(value)),
         "line {}: expected one interaction a row, but no user has a second row and the items are like {}. \
          This looks like a catalogue, or a list of items in each cell; if it is neither, pass --format table",
         first.line,

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 
-use super::columns::{Columns, is_usual_name};
+use super::columns::{Columns, has_given_name, is_usual_name};
 use super::doubts::looks_like_ratings;
 use super::rows::{Row, Separator};
 use super::sample::{PREAMBLE, Sample, commonest};
@@ -96,7 +96,7 @@ fn preamble(sample: &Sample, options: &ReadOptions) -> Result<(usize, bool)> {
     let first = rows[..start].iter().position(has_labels).unwrap_or(start);
     let is_header = rows.get(first).is_some_and(|row| {
         let guessed = table_width.is_some() && options.format != Some(Format::Adjacency) && typical.is_header(row);
-        guessed || options.header == Some(Header::Yes)
+        guessed || has_given_name(row, options) || options.header == Some(Header::Yes)
     });
     Ok(if is_header { (first + 1, true) } else { (start, false) })
 }

@@ -139,7 +139,7 @@ impl<'a> Reader<'a> {
                 first.listed()
             );
             if is_main {
-                doubts::check_one_row_each(sample, table.item)?;
+                doubts::check_one_row_each(sample, table.item, columns.header.is_some())?;
             }
         }
         table.report_drops(&mut self.report);
