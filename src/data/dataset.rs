@@ -49,7 +49,7 @@ impl Dataset {
         Self::assemble(log, ends, split, Report { split: split.to_string(), ..Report::default() })
     }
 
-    /// The rows of `log` up to `ends[0]` are split; those up to `ends[1]` are for validation, and the rest for the test.
+    /// The rows of `log` up to `ends[0]` are split; those up to `ends[1]` are validation, and the rest are test.
     pub(super) fn assemble(mut log: Log, ends: [usize; 3], split: &Split, mut report: Report) -> Result<Self> {
         split.shares.checked()?;
         ensure!(ends[0] > 0, "there are no pairs to train on{}", report.dropped_in_brief());

@@ -103,7 +103,8 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let n = |count: usize| HumanCount(count as u64);
         for file in &self.files {
-            writeln!(f, "Read     {}: {} rows; {}", file.path, n(file.rows), file.form)?;
+            let rows = if file.rows == 1 { "row" } else { "rows" };
+            writeln!(f, "Read     {}: {} {rows}; {}", file.path, n(file.rows), file.form)?;
         }
         for dropped in &self.dropped {
             writeln!(f, "Dropped  {}: {}", dropped.what, n(dropped.count))?;

@@ -60,6 +60,7 @@ fn what_spreadsheets_and_people_add_is_ignored() {
         "\u{feff}user,item\n1,10\n1,20\n,\n\n2,10\n  \n3,30\n",
         "sep=;\nRatings, March 2024;;\n;;\nuser;item;rating\n1;10;4,5\n1;20;3,5\n2;10;1,5\n3;30;2,5\n",
         "Export of 2024\n1,10,5\n1,20,5\n2,10,5\n3,30,5\n",
+        "Ratings by user and item\n1 10 5\n1 20 5\n2 10 5\n3 30 5\n",
         "1 10 4,5\n1 20 3,5\n2 10 1,5\n3 30 2,5\n",
         "1,10,a;b\n1,20,a;c\n2,10,b;c\n3,30,c;d\n",
         "\"user,item,note\"\n\"1,10,\"\"a, b\"\"\"\n\"1,20,c\"\n\"2,10,d\"\n\"3,30,e\"\n",

@@ -19,8 +19,12 @@ fn awkward_id() -> impl Strategy<Value = String> {
     "[a-c0-2#%\"é]([a-c0-2 ,;|:\t\"]{0,14}[a-c0-2\",])?"
 }
 
+fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn a_table_reads_back_in_any_dialect(
@@ -44,12 +48,15 @@ proptest! {
         rows in vec((0..20u32, vec(11..99u32, 1..5)), 1..30),
         separator in select(&[",", ";", "\t", " ", "::"][..]),
     ) {
-        let line = |(user, rest): &(u32, Vec<u32>)| rest.iter().fold(user.to_string(), |line, id| format!("{line}{separator}{id}"));
+        let line = |(user, rest): &(u32, Vec<u32>)| {
+            rest.iter().fold(user.to_string(), |line, id| format!("{line}{separator}{id}"))
+        };
         let text = rows.iter().map(line).collect::<Vec<_>>().join("\n");
         let one_width = rows.iter().all(|row| row.1.len() == rows[0].1.len());
         let repeats = rows.iter().map(|row| row.0).collect::<BTreeSet<_>>().len() < rows.len();
         let taken = if one_width { 1 } else { usize::MAX };
-        let pairs = rows.iter().flat_map(|(user, rest)| rest.iter().take(taken).map(move |item| format!("{user}>{item}")));
+        let pairs =
+            rows.iter().flat_map(|(user, rest)| rest.iter().take(taken).map(move |item| format!("{user}>{item}")));
         let expected = Vec::from_iter(pairs.collect::<BTreeSet<_>>()).join(" ");
         let clear = one_width == repeats || one_width && rows[0].1.len() == 1;
         prop_assert_eq!(load(text).ok().map(|data| all(&data)), clear.then_some(expected));

@@ -63,6 +63,14 @@ fn damaged_ids_stop_the_run() {
 }
 
 #[test]
+fn rows_that_are_not_data_stop_the_run() {
+    assert_fails(load("1,10,5\n1,20,4\nTotal,30,9\n"), &["\"Total\""]);
+    assert_fails(load("user  item\n----  ----\n1     10\n"), &["\"----\""]);
+    assert_fails(load("0 1 2\n1 3\nconnection was lost\n2 4 5 6\n"), &["line 3", "\"connection\""]);
+    assert_fails(load("1\t10\t5\n1 20 4\n2\t10\t3\n"), &["line 2", "\"1 20 4\""]);
+}
+
+#[test]
 fn files_without_pairs_are_named() {
     assert_fails(Source::new("no/such.csv").load(), &["no/such.csv"]);
     assert_fails(Source::new(folder(&[("test.txt", "1 2\n")]).path()).load(), &["no train.*"]);

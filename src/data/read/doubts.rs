@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use bstr::ByteSlice;
 
 use super::rows::Row;
-use super::sample::{commonest, mostly};
+use super::sample::{commonest, is_digits, mostly};
 use super::values::{is_date, looks_like_time, parse_number};
 use crate::data::Ids;
 use crate::data::report::quoted;
@@ -72,5 +72,38 @@ pub fn check_not_rounded(ids: &Ids) -> Result<()> {
             quoted(id)
         );
     }
+    Ok(())
+}
+
+/// Checks that the first user is not the rule under a header, and the last not a row of totals.
+pub fn check_ends(users: &Ids) -> Result<()> {
+    let is_rule = |id: &&[u8]| id.len() >= 3 && id.iter().all(|byte| b"-=:+".contains(byte));
+    let is_total =
+        |id: &&[u8]| ["total", "totals", "grand total", "sum"].iter().any(|it| id.eq_ignore_ascii_case(it.as_bytes()));
+    let last = users.len().checked_sub(1).map(|last| users.get(last as u32));
+    match users.iter().next().filter(is_rule).or(last.filter(is_total)) {
+        Some(id) => {
+            bail!("the row of user {} looks like a rule or a total; remove it, or pass --format to keep it", quoted(id))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Checks one row of adjacency lists, where any words would pass for ids. `numbered` counts the rows so far that
+/// start with a number.
+#[inline]
+pub fn check_list(row: &Row, numbered: &mut usize) -> Result<()> {
+    let user = row.get(0);
+    if is_digits(user) {
+        *numbered += 1;
+        return Ok(());
+    }
+    let unsplit = row.filled() == 1 && user.find_byteset(" \t,;|").is_some();
+    let prose = row.filled() > 1 && !row.fields().flatten().any(u8::is_ascii_digit);
+    ensure!(
+        *numbered == 0 || !(unsplit || prose && *numbered > 1),
+        "expected a user and items like those of the other rows, found {}. If that is right, pass --format adjacency",
+        row.listed()
+    );
     Ok(())
 }

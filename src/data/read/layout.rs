@@ -68,7 +68,13 @@ fn preamble(sample: &Sample, options: &ReadOptions) -> Result<(usize, bool)> {
         return Ok((0, false));
     }
     let typical = Typical(rows[(rows.len() / 2).min(PREAMBLE)..].iter().filter(|row| !row.comment).collect());
-    let header = sample.fitting_header(options).or_else(|| sample.headers(options).find(|&at| !rows[at].comment));
+    // Split at spaces, a title such as "Ratings by user and item" names both ids too.
+    let is_sentence = |row: &Row| {
+        let long = typical.0.iter().all(|other| other.filled() < row.filled());
+        sample.dialect.separator == Separator::Blanks && long && !row.fields().all(is_usual_name)
+    };
+    let misfit = || sample.headers(options).find(|&at| !rows[at].comment && !is_sentence(&rows[at]));
+    let header = sample.fitting_header(options).or_else(misfit);
     if let Some(at) = header {
         let is_data = |row: &&Row| !row.comment && row.filled() == rows[at].filled() && !typical.differs(row, 0);
         let above = rows[..at].iter().find(is_data).map(|row| row.line);

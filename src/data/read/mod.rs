@@ -97,7 +97,9 @@ impl<'a> Reader<'a> {
         };
         ensure!(body.count > 0 || !is_main, "the file has no rows of data");
         if self.options.format.is_none() {
-            self.recorder.ids()?.into_iter().try_for_each(doubts::check_not_rounded)?;
+            let [users, items] = self.recorder.ids()?;
+            doubts::check_ends(users)?;
+            [users, items].into_iter().try_for_each(doubts::check_not_rounded)?;
         }
         self.report.drop("title and comment lines", body.skipped);
         let form = if body.count == 0 { "empty".to_owned() } else { form };
@@ -149,7 +151,7 @@ impl<'a> Reader<'a> {
     fn read_lists(&mut self, body: &mut Body<impl BufRead>, keep_times: bool) -> Result<()> {
         let (options, recorder) = (self.options, &mut self.recorder);
         let pairs_before = recorder.len();
-        let mut users = Repeats::default();
+        let (mut users, mut numbered) = (Repeats::default(), 0);
         body.for_each(|row| {
             ensure!(
                 !keep_times && !options.uses_columns(),
@@ -158,6 +160,9 @@ impl<'a> Reader<'a> {
             let user = row.get(0);
             ensure!(!user.is_empty(), "expected a user first, found {}", row.listed());
             row.check_on_one_line(0..row.width())?;
+            if options.format.is_none() {
+                doubts::check_list(row, &mut numbered)?;
+            }
             users.see(user);
             ensure!(
                 !users.found || options.format.is_some(),

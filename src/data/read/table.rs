@@ -141,7 +141,10 @@ impl<'a> Table<'a> {
             return Ok(());
         }
         let (like, advice) = match &self.columns.header {
-            Some(header) if shifted => (format!("the header on line {}", header.line), "Is a separator left unquoted?"),
+            Some(header) if shifted => (
+                format!("the header on line {}", header.line),
+                "Quote a field that holds a separator, or pass --format adjacency for lists",
+            ),
             Some(header) => (format!("the header on line {}", header.line), "--format table allows short rows"),
             None => ("the other rows".to_owned(), "If that is right, pass --format table or --format adjacency"),
         };

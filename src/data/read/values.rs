@@ -42,7 +42,8 @@ pub fn check_same_scale(since: i64, first: i64, text: &[u8]) -> Result<()> {
             bail!("--since is a small number, but the times are like {}; give a date such as 2024-01-31", quoted(text))
         }
         (false, true) if since != 0 => bail!(
-            "--since is a date, but the times are small numbers like {}, such as a spreadsheet's day numbers; give a number on that scale",
+            "--since is a date, but the times are small numbers like {}, such as a spreadsheet's day numbers; \
+             give a number on that scale",
             quoted(text)
         ),
         _ => Ok(()),
@@ -129,7 +130,7 @@ impl Clock {
             return compact_time(text);
         }
         // Whole numbers stay exact, which they would not as floats from 2^53 on.
-        if let Some(count) = std::str::from_utf8(text).ok()?.parse::<i64>().ok() {
+        if let Ok(count) = std::str::from_utf8(text).ok()?.parse::<i64>() {
             let microseconds = i128::from(count) * i128::from(nanoseconds_per_unit(count as f64)) / 1000;
             return microseconds.try_into().ok();
         }
