@@ -6,4 +6,5 @@
 #include "propagate.cu"
 #include "sample.cu"
 #include "select.cu"
+#include "sweep.cu"
 #include "top_k.cu"

@@ -123,4 +123,7 @@ pub trait Backend: Memory + Send + Sync + 'static {
 
     /// The best items in each row of a given queries × `items` block of scores.
     fn top_k_of_scores(&self, scores: &Self::Buffer<f32>, items: usize, op: TopK<'_, Self>) -> Result<()>;
+
+    /// Adds `words`, a multiple of 64 of them, to `sum`, `passes` times over. Its speed is the device's ceiling.
+    fn sweep(&self, words: &Self::Buffer<u32>, passes: usize, sum: &mut Self::Buffer<u32>) -> Result<()>;
 }

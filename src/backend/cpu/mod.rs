@@ -9,6 +9,7 @@ mod propagate;
 mod sample;
 mod select;
 mod simd;
+mod sweep;
 mod top_k;
 
 use std::borrow::Cow;
@@ -188,6 +189,11 @@ impl Backend for Cpu {
 
     fn top_k_of_scores(&self, scores: &Buffer<f32>, items: usize, op: TopK<'_, Self>) -> Result<()> {
         top_k::top_k_of_scores(scores, items, op);
+        Ok(())
+    }
+
+    fn sweep(&self, words: &Buffer<u32>, passes: usize, sum: &mut Buffer<u32>) -> Result<()> {
+        sum[0] = sum[0].wrapping_add(sweep::sweep(self, words, passes));
         Ok(())
     }
 }

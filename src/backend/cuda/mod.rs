@@ -9,6 +9,7 @@ mod pool;
 mod propagate;
 mod sample;
 mod select;
+mod sweep;
 mod top_k;
 
 use std::borrow::Cow;
@@ -186,5 +187,9 @@ impl Backend for Cuda {
 
     fn top_k_of_scores(&self, scores: &Buffer<f32>, items: usize, op: TopK<'_, Self>) -> Result<()> {
         top_k::top_k_of_scores(self, scores, items, op)
+    }
+
+    fn sweep(&self, words: &Buffer<u32>, passes: usize, sum: &mut Buffer<u32>) -> Result<()> {
+        sweep::sweep(self, words, passes, sum)
     }
 }

@@ -1,0 +1,79 @@
+//! Times a training step and the ranking of all users, as `torch_baseline.py` does, and prints one line of JSON.
+//!
+//!     cargo bench --bench step -- DATA --preset paper --batch 16384
+
+mod common;
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use mgcf_engine::backend::{Backend, Device};
+use mgcf_engine::data::Csr;
+use mgcf_engine::random;
+use mgcf_engine::rank::{Ranker, Task};
+use mgcf_engine::train::{Order, Step};
+
+use common::{Args, median, median_seconds};
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let (device, _) = Device::choose(args.hardware.device, 0)?;
+    args.hardware.pool()?.install(|| match &device {
+        Device::Cpu(cpu) => run(cpu, &device, &args),
+        Device::Cuda(cuda) => run(cuda, &device, &args),
+    })
+}
+
+fn run<B: Backend>(backend: &B, device: &Device, args: &Args) -> Result<()> {
+    let began = Instant::now();
+    let data = args.load()?;
+    let config = args.settings.resolve(&data)?;
+    let (_, pairs) = Order::of(&data.train);
+    let mut step = Step::new(backend, &config, &pairs)?;
+    let (stride, bound) = (config.layout().stride(), (6.0 / (pairs.columns() + config.dim) as f32).sqrt());
+    let value =
+        |at: usize| if at % stride < config.dim { bound * (2.0 * random::unit(1, at as u32) - 1.0) } else { 0.0 };
+    let start = (0..step.encoder.table.len).map(value);
+    backend.fill(&mut step.encoder.table.values, start.clone())?;
+    step.encoder.reload(backend)?;
+    let prepare = began.elapsed().as_secs_f64();
+
+    let step_seconds = median_seconds(backend, args.runs, || step.run(backend))?;
+    let table = backend.read(&step.encoder.table.values)?;
+    ensure!(Ranker::accepts(&table) && !table.iter().copied().eq(start), "the timed steps did not train the table");
+    drop(table);
+
+    let mut rankings = Vec::new();
+    for _ in 0..4 {
+        let began = Instant::now();
+        rank_all(backend, device, &mut step, &pairs, config.k)?;
+        rankings.push(began.elapsed().as_secs_f64());
+    }
+    let result = serde_json::json!({
+        "device": device.name(),
+        "batch": config.batch,
+        "prepare_s": prepare,
+        "step_ms": 1e3 * step_seconds,
+        "rank_all_s": median(&mut rankings[1..]),
+    });
+    println!("{result}");
+    Ok(())
+}
+
+/// All that validation does for its lists: from the table to every user's top K in main memory.
+fn rank_all<B: Backend>(backend: &B, device: &Device, step: &mut Step<B>, pairs: &Csr, k: usize) -> Result<()> {
+    step.encoder.forward(backend, None)?;
+    let (layers, nodes) = (step.encoder.layers(), (0..step.encoder.graph.nodes() as u32).collect::<Vec<_>>());
+    let dim = layers.layout().dim;
+    let mut pooled = backend.zeros(nodes.len() * dim)?;
+    backend.pool(layers, &backend.upload(&nodes)?, &mut pooled)?;
+    let pooled = backend.read(&pooled)?;
+    let (users, items) = pooled.split_at(pairs.rows() * dim);
+    let ranker = Ranker::new(device, items, dim, &nodes[..pairs.columns()])?;
+    for (block, vectors) in nodes[..pairs.rows()].chunks(Task::block(k)).zip(users.chunks(Task::block(k) * dim)) {
+        let hits = ranker.top_k(vectors, &Csr::united_rows(&[pairs], block), k)?;
+        ensure!(hits.iter().any(|hit| !hit.is_empty()), "the lists are empty");
+    }
+    Ok(())
+}
