@@ -4,6 +4,7 @@
 
 mod common;
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -16,8 +17,22 @@ use mgcf_engine::train::{Order, Step};
 
 use common::{Args, median, median_seconds};
 
+#[derive(Parser)]
+struct StepArgs {
+    /// Write the training pairs here, as adjacency lists of indices, for the baseline to read
+    #[arg(long)]
+    write_pairs: Option<PathBuf>,
+    #[command(flatten)]
+    common: Args,
+}
+
 fn main() -> Result<()> {
-    let args = Args::parse();
+    let StepArgs { write_pairs, common: args } = StepArgs::parse();
+    if let Some(path) = write_pairs {
+        let pairs = args.load()?.train;
+        let line = |user| pairs.row(user).iter().fold(user.to_string(), |line, item| line + &format!(" {item}")) + "\n";
+        std::fs::write(path, (0..pairs.rows()).map(line).collect::<String>())?;
+    }
     let (device, _) = Device::choose(args.hardware.device, 0)?;
     args.hardware.pool()?.install(|| match &device {
         Device::Cpu(cpu) => run(cpu, &device, &args),
@@ -44,6 +59,10 @@ fn run<B: Backend>(backend: &B, device: &Device, args: &Args) -> Result<()> {
     ensure!(Ranker::accepts(&table) && !table.iter().copied().eq(start), "the timed steps did not train the table");
     drop(table);
 
+    let forward_seconds = match config.layers {
+        0 => 0.0,
+        layers => median_seconds(backend, args.runs, || step.encoder.forward(backend, None))? / layers as f64,
+    };
     let mut rankings = Vec::new();
     for _ in 0..4 {
         let began = Instant::now();
@@ -55,6 +74,7 @@ fn run<B: Backend>(backend: &B, device: &Device, args: &Args) -> Result<()> {
         "batch": config.batch,
         "prepare_s": prepare,
         "step_ms": 1e3 * step_seconds,
+        "spmm_ms": 1e3 * forward_seconds,
         "rank_all_s": median(&mut rankings[1..]),
     });
     println!("{result}");

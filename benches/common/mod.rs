@@ -9,6 +9,7 @@ use mgcf_engine::data::{Csr, Dataset, Source, Split, Synth};
 use mgcf_engine::train::Hardware;
 
 #[derive(clap::Parser)]
+#[group(skip)]
 pub struct Args {
     /// Data as `train` takes it [default: generated, of Yelp2018's shape]
     pub data: Option<std::path::PathBuf>,

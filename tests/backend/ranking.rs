@@ -1,0 +1,65 @@
+//! Top-K.
+
+use anyhow::Result;
+use mgcf_engine::backend::{Backend, Hit, Lists, TopK};
+use mgcf_engine::random;
+use mgcf_engine::rank::catalogue;
+
+use crate::graphs::skewed;
+use crate::support::checks;
+
+/// Rows whose lengths differ by up to `spread` times.
+fn vectors(seed: u64, rows: usize, dim: usize, spread: f32) -> Vec<f32> {
+    let value = |at: usize| (random::unit(seed, at as u32) - 0.5) * spread.powf(random::unit(!seed, (at / dim) as u32));
+    (0..rows * dim).map(value).collect()
+}
+
+pub fn top_k_matches_a_full_sort(backend: &impl Backend) -> Result<()> {
+    // A wide spread of lengths lets queries stop early.
+    for (queries, items, dim, k, spread) in [
+        (5, 5, 1, 1, 1.0),
+        (67, 700, 7, 20, 50.0),
+        (9, 257, 64, 33, 1.0),
+        (5, 70, 512, 100, 2.0),
+        (200, 600, 2, 3, 9.0),
+        (13, 520, 100, 32, 9.0),
+    ] {
+        let eligible: Vec<u32> = (0..items as u32).filter(|item| item % 7 != 3).collect();
+        let data = (&vectors(1, queries, dim, 9.0)[..], &vectors(2, items, dim, spread)[..], dim);
+        drop(checks::top_k(backend, data, (&skewed(queries as u32, items as u32, 4), &eligible, k))?);
+    }
+    checks::top_k(backend, (&[1.0; 5], &[1.0; 5], 1), (&skewed(5, 5, 4), &[], 2)).map(drop)
+}
+
+pub fn the_lower_item_wins_a_tie(backend: &impl Backend) -> Result<()> {
+    // Small whole numbers give exact scores with many ties, zero vectors, and both signs of zero.
+    let whole = |seed, rows| vectors(seed, rows, 2, 1.0).iter().map(|value| (4.0 * value).round()).collect::<Vec<_>>();
+    let (queries, items) = ([vec![0.0; 6], whole(1, 17)].concat(), whole(2, 600));
+    let all: Vec<u32> = (0..600).collect();
+    checks::top_k(backend, (&queries, &items, 2), (&skewed(20, 600, 5), &all, 25)).map(drop)
+}
+
+pub fn top_k_of_given_scores_matches_a_full_sort(backend: &impl Backend) -> Result<()> {
+    for (queries, items, k) in [(5, 5, 9), (9, 333, 20), (6, 200, 70)] {
+        let scores: Vec<f32> = vectors(3, queries, items, 1.0).iter().map(|value| (50.0 * value).round()).collect();
+        drop(checks::top_k_of_scores(backend, &scores, &skewed(queries as u32, items as u32, 6), k)?);
+    }
+    Ok(())
+}
+
+pub fn two_devices_agree_bit_for_bit(first: &impl Backend, second: &impl Backend) -> Result<()> {
+    fn lists(backend: &impl Backend) -> Result<Vec<Hit>> {
+        let catalogue = catalogue(backend, &vectors(2, 500, 50, 3.0), 50, &(0..500).collect::<Vec<_>>())?;
+        let (excluded, mut hits) = (Lists::upload(backend, &skewed(30, 500, 4))?, backend.zeros(30 * 20)?);
+        backend.top_k(
+            &backend.upload(&vectors(1, 30, 50, 3.0))?,
+            &catalogue,
+            TopK { excluded: &excluded, k: 20, hits: &mut hits },
+        )?;
+        Ok(backend.read(&hits)?.into_owned())
+    }
+    let hits = lists(first)?;
+    assert!(!hits[hits.len() - 1].is_empty());
+    assert_eq!(hits, lists(second)?);
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! `train --device cuda`. Tests named `cuda_*` run on any driver, and `stand_in_*` on the stand-in alone.
+
+use crate::support::{Scratch, curve, errors, fails, number};
+
+const SMALL: &str = "log.csv --epochs 2 --eval-every 1 --batch 300 --candidates 6 --layers 2";
+
+#[test]
+#[ignore = "needs a CUDA driver"]
+fn cuda_training_matches_the_cpu() {
+    let scratch = Scratch::with_log(90, 70, 1400);
+    // In f32 the devices differ by the order of sums. In 16 bits that can tip a rounding, and so a winner.
+    for (flags, tolerance) in
+        [("--precision f32 --dim 20", 1e-4), ("--dim 64", 3e-2), ("--model lightgcn --candidates 1 --dim 70", 3e-2)]
+    {
+        let small = if flags.contains("lightgcn") { SMALL.replace("--candidates 6", "") } else { SMALL.into() };
+        let [gpu, cpu] = ["cuda", "cpu"]
+            .map(|device| scratch.train(&format!("{small} {flags} --device {device} --out {device} --overwrite")));
+        assert_eq!(gpu["device"], "cuda");
+        for (gpu, cpu) in curve(&gpu, "loss").iter().zip(&curve(&cpu, "loss")) {
+            assert!((number(gpu) - number(cpu)).abs() <= tolerance / 100.0, "{flags}: loss {gpu} against {cpu}");
+        }
+        assert!((number(&gpu["test"]["recall@20"]) - number(&cpu["test"]["recall@20"])).abs() <= tolerance, "{flags}");
+        let [gpu, cpu] = ["cuda", "cpu"].map(|run| scratch.model(run).table);
+        let distance =
+            gpu.iter().zip(&cpu).map(|(a, b)| (a - b).powi(2)).sum::<f32>() / cpu.iter().map(|b| b * b).sum::<f32>();
+        assert!(f64::from(distance.sqrt()) <= tolerance, "{flags}: the tables are {} apart", distance.sqrt());
+    }
+}
+
+#[test]
+#[ignore = "needs a CUDA driver"]
+fn cuda_is_chosen_by_auto_and_resumes_bit_for_bit() {
+    let scratch = Scratch::with_log(90, 70, 1400);
+    let settings =
+        mgcf_engine::config::Settings { epochs: Some(2), batch: Some(300), dim: Some(8), ..Default::default() };
+    let summary = crate::resuming::compare_broken_with_unbroken(&scratch, settings, Default::default(), 2);
+    assert_eq!(summary.device, "cuda");
+}
+
+#[test]
+#[ignore = "needs the stand-in driver"]
+fn stand_in_sees_one_replay_for_each_step() {
+    let scratch = Scratch::with_log(90, 70, 1400);
+    let output =
+        scratch.command(&format!("train {SMALL} --dim 8 --device cuda")).env("STAND_IN_REPLAYS", "1").output().unwrap();
+    let log = errors(&output);
+    assert_eq!(
+        log.lines().filter_map(|line| line.strip_prefix("stand-in driver: replays ")).collect::<Vec<_>>(),
+        ["3", "3"],
+        "{log}"
+    );
+}
+
+#[test]
+#[ignore = "needs the stand-in driver"]
+fn stand_in_shows_each_reason_for_refusing_a_gpu() {
+    let scratch = Scratch::with_log(90, 70, 1400);
+    for (variable, value, cause) in [
+        ("STAND_IN_VERSION", "11080", "driver is too old: it runs CUDA 11.8"),
+        ("STAND_IN_DEVICES", "0", "sees no GPU"),
+        ("STAND_IN_CAPABILITY", "75", "compute capability 7.5"),
+        ("STAND_IN_MEMORY", "1000000", "and 1.00 MB is free"),
+    ] {
+        fails(scratch.command(&format!("train {SMALL} --device cuda")).env(variable, value), 1, cause);
+        let output = scratch.command(&format!("train {SMALL}")).env(variable, value).output().unwrap();
+        assert!(output.status.success() && errors(&output).contains("Device   cpu") && errors(&output).contains(cause));
+    }
+}
