@@ -24,6 +24,16 @@ impl<'a> State<'a> {
         Self { values: &mut parameter.values, mean: &mut parameter.mean, square: &mut parameter.square }
     }
 
+    /// Starts to fetch some blocks, which need not exist.
+    #[inline(always)]
+    pub fn prefetch(&self, blocks: std::ops::Range<usize>) {
+        for line in 2 * blocks.start..2 * blocks.end {
+            for array in [&*self.values, self.mean, self.square] {
+                super::simd::prefetch(array.as_ptr().wrapping_add(16 * line));
+            }
+        }
+    }
+
     /// Updates one block, and returns its new values.
     #[inline(always)]
     pub fn update<S: Simd>(&mut self, clock: &Clock, block: usize, gradient: Block<S>) -> Block<S> {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::Cpu;
+use super::simd::prefetch;
 use crate::backend::{Groups, Term};
 
 const RUN: usize = 1 << 14;
@@ -52,6 +53,8 @@ pub fn group(targets: &[u32], groups: &mut Groups<Cpu>) {
             let mut next = [0; BUCKETS];
             targets.iter().for_each(|target| next[(target >> shift) as usize] += 1);
             accumulate(&mut next, 0);
+            // Writing in order first brings the lines in far faster than scattered writes would.
+            staged.fill([0; 3]);
             for ((&target, &source), weight) in targets.iter().zip(sources).zip(weights) {
                 let place = &mut next[(target >> shift) as usize];
                 staged[*place as usize] = [target, source, weight.to_bits()];
@@ -80,7 +83,12 @@ fn collect(runs: &Runs<'_>, buckets: Range<usize>, base: usize, ends: &mut [u32]
     }
     let first = buckets.start << runs.shift;
     ends.fill(0);
-    runs.bucket(buckets.start).flatten().for_each(|entry| ends[entry[0] as usize - first] += 1);
+    runs.bucket(buckets.start).flatten().for_each(|entry| {
+        // The same bucket in the next run lies about one run further on.
+        prefetch(std::ptr::from_ref(entry).wrapping_add(RUN));
+        ends[entry[0] as usize - first] += 1;
+    });
+    terms.fill(Term { source: 0, weight: 0.0 });
     accumulate(ends, base as u32);
     runs.bucket(buckets.start).flatten().for_each(|&[target, source, weight]| {
         let place = &mut ends[target as usize - first];

@@ -5,9 +5,10 @@ use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use super::pool::{Stack, inverse_norm};
-use super::simd::{Block, Codec, Vector, dots, exp, with_codec};
+use super::rows::{add_term, dots};
+use super::simd::{Block, Codec, Vector, exp, for_blocks, with_codec};
 use super::{CHUNK, Cpu};
-use crate::backend::{Loss, MAX_CANDIDATES};
+use crate::backend::{Loss, MAX_CANDIDATES, Term};
 
 /// What every thread reads.
 struct Job<'a> {
@@ -205,7 +206,7 @@ fn contrast<C: Codec>(
     let (hard_inverse, positive_inverse) = (inverse_norm(codec, &pooled.hard), inverse_norm(codec, &pooled.positive));
     let cosine = codec.dot(&pooled.hard, &pooled.positive) * hard_inverse * positive_inverse;
     for at in (0..width).step_by(16) {
-        let products = dots(codec, &pooled.hard, (term.directions, &own[at..]), (term.directions, &next[at..]));
+        let products = dots(codec, &pooled.hard, term.directions, (&own[at..], &next[at..]), |_| 1.0);
         (products * hard_inverse).store_slice(&mut cosines[at..at + 16]);
     }
     // Spare lanes get a cosine that is never the largest, and whose exponential vanishes.
@@ -236,18 +237,19 @@ fn contrast<C: Codec>(
     for (out, power) in sink.weights[n * width..][..width].iter_mut().zip(&*weights) {
         *out = factor * power;
     }
-    for block in 0..codec.blocks() {
-        let (anchor, positive) = (pooled.hard[block] * hard_inverse, pooled.positive[block] * positive_inverse);
-        // Two sums, so that each addition need not wait for the last.
-        let (mut even, mut odd) = (Block::zero(simd), Block::zero(simd));
-        for (&item, &power) in own.iter().zip(&*weights) {
-            (even, odd) = (odd, even.plus(power, codec.load(codec.row(term.directions, item as usize), block)));
+    for_blocks!(codec, first, N => {
+        let mut pulls = [Block::zero(simd); N];
+        for (&source, &weight) in own.iter().zip(&*weights) {
+            add_term(codec, term.directions, Term { source, weight }, first, &mut pulls);
         }
-        let pull = ((even + odd) * factor).plus(slope, positive);
-        gradient.hard[block] = gradient.hard[block].plus(hard_inverse, pull.plus(-along, anchor));
-        gradient.positive[block] =
-            gradient.positive[block].plus(slope * positive_inverse, anchor.plus(-cosine, positive));
-        codec.store(codec.row_mut(sink.anchors, n), block, anchor);
-    }
+        for (block, pull) in (first..).zip(pulls) {
+            let (anchor, positive) = (pooled.hard[block] * hard_inverse, pooled.positive[block] * positive_inverse);
+            let across = (pull * factor).plus(slope, positive).plus(-along, anchor);
+            gradient.hard[block] = gradient.hard[block].plus(hard_inverse, across);
+            let across = anchor.plus(-cosine, positive);
+            gradient.positive[block] = gradient.positive[block].plus(slope * positive_inverse, across);
+            codec.store(codec.row_mut(sink.anchors, n), block, anchor);
+        }
+    });
     (all - alone) / term.q
 }

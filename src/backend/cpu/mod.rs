@@ -6,6 +6,7 @@ mod group;
 mod loss;
 mod pool;
 mod propagate;
+mod rows;
 mod sample;
 mod select;
 mod simd;

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::propagate::add_terms;
-use super::simd::{Block, Codec, Vector, with_codec};
+use super::rows::add_listed;
+use super::simd::{Block, Codec, Vector, for_blocks, with_codec};
 use super::{CHUNK, Cpu};
 use crate::backend::{Groups, Layers, MAX_DIM, MAX_LAYERS, Rows, Units};
 
@@ -100,15 +100,13 @@ pub fn normalize_backward(
             let (mut pull, mut direction) = (codec.vector(), codec.vector());
             for (n, inverse) in inverses.iter().enumerate() {
                 let item = chunk * CHUNK + n;
-                let terms = &terms[offsets[item] as usize..offsets[item + 1] as usize];
-                // The offsets say what the next item will read only after this one's loop has been mispredicted.
-                for term in groups.terms[offsets[item + 1] as usize..].iter().take(terms.len()) {
-                    codec.prefetch(rows, term.source as usize);
-                }
-                for block in 0..codec.blocks() {
-                    let mut sum = [Block::zero(codec.simd())];
-                    add_terms(codec, rows, terms, block, &mut sum);
-                    (pull[block], direction[block]) = (sum[0], codec.load(codec.row(directions, item), block));
+                for_blocks!(codec, first, N => {
+                    let (mut sums, own) = ([Block::zero(codec.simd()); N], offsets[item] as usize..offsets[item + 1] as usize);
+                    add_listed(codec, rows, terms, own, first, &mut sums);
+                    pull[first..first + N].copy_from_slice(&sums);
+                });
+                for (block, direction) in direction[..codec.blocks()].iter_mut().enumerate() {
+                    *direction = codec.load(codec.row(directions, item), block);
                 }
                 let along = codec.dot(&pull, &direction);
                 for block in 0..codec.blocks() {

@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+use fearless_simd::u32x16;
 use rayon::prelude::*;
 
 use super::adam::State;
-use super::simd::{Block, Codec, with_codec};
+use super::rows::{AHEAD_WORDS, add_listed, add_rows, add_term};
+use super::simd::{Block, Codec, for_blocks, prefetch_onward, with_codec};
 use super::{CHUNK, Cpu};
 use crate::backend::{Clock, Graph, Layout, Output, Propagate, Rows, Skip, Term};
 
@@ -13,8 +16,8 @@ use crate::backend::{Clock, Graph, Layout, Output, Propagate, Rows, Skip, Term};
 const ROW_COST: usize = 8;
 /// The cost, in edges, under which a run of rows is not split.
 const TASK_COST: usize = 8192;
-/// How many edges ahead to fetch.
-const AHEAD: usize = 24;
+/// The edges that are filtered at a time.
+const KEPT: usize = 256;
 
 /// What every thread reads. An absent part is an empty slice.
 struct Job<'a> {
@@ -104,19 +107,18 @@ fn share(cpu: &Cpu, job: &Job<'_>, rows: Range<usize>, mut sink: Sink<'_>) {
 
 #[inline(always)]
 fn run<C: Codec>(codec: C, job: &Job<'_>, rows: Range<usize>, sink: &mut Sink<'_>) {
-    let mut kept = [0; 256];
+    let mut kept = [0; KEPT + 16];
     for (place, node) in rows.enumerate() {
         if job.active_outputs.get(node) == Some(&0) {
             continue;
         }
-        for pair in 0..codec.blocks() / 2 {
-            let sums = gather::<C, 2>(codec, job, node, 2 * pair, &mut kept);
-            finish(codec, job, node, 2 * pair, sums, place, sink);
+        if job.clock.is_some() {
+            sink.table.prefetch((place + 2) * codec.blocks()..(place + 3) * codec.blocks());
         }
-        if codec.blocks() % 2 == 1 {
-            let sums = gather::<C, 1>(codec, job, node, codec.blocks() - 1, &mut kept);
-            finish(codec, job, node, codec.blocks() - 1, sums, place, sink);
-        }
+        for_blocks!(codec, first, N => {
+            let sums = gather::<C, N>(codec, job, node, first, &mut kept);
+            finish(codec, job, node, first, sums, place, sink);
+        });
     }
 }
 
@@ -127,7 +129,7 @@ fn gather<C: Codec, const N: usize>(
     job: &Job<'_>,
     node: usize,
     first: usize,
-    kept: &mut [u32; 256],
+    kept: &mut [u32; KEPT + 16],
 ) -> [Block<C::S>; N] {
     let mut sums = [Block::zero(codec.simd()); N];
     if job.input.is_empty() {
@@ -139,63 +141,38 @@ fn gather<C: Codec, const N: usize>(
     if !job.values.is_empty() {
         for (&source, &weight) in neighbours.iter().zip(&job.values[edges]) {
             if !filtered || job.active_inputs[source as usize] != 0 {
-                add_terms(codec, job.input, &[Term { source, weight }], first, &mut sums);
+                add_term(codec, job.input, Term { source, weight }, first, &mut sums);
             }
         }
     } else if filtered {
-        for piece in neighbours.chunks(kept.len()) {
-            // Without a branch, which would be mispredicted at every other edge.
-            let mut count = 0;
-            for &user in piece {
-                kept[count % 256] = user;
-                count += usize::from(job.active_inputs[user as usize]);
-            }
+        for start in edges.clone().step_by(KEPT) {
+            let count = keep_active(codec, job, start..edges.end.min(start + KEPT), kept);
             add_rows(codec, job.input, &kept[..count], &kept[..count], first, &mut sums);
         }
     } else {
-        let coming = job.indices.get(edges.start + AHEAD..edges.end + AHEAD).unwrap_or(neighbours);
+        let ahead = AHEAD_WORDS / codec.words();
+        let coming = job.indices.get(edges.start + ahead..edges.end + ahead).unwrap_or(neighbours);
         add_rows(codec, job.input, neighbours, coming, first, &mut sums);
     }
     sums
 }
 
+/// Lists the active users among some edges, without a branch that every other edge would mispredict.
 #[inline(always)]
-fn add_rows<C: Codec, const N: usize>(
-    codec: C,
-    input: &[u32],
-    rows: &[u32],
-    coming: &[u32],
-    first: usize,
-    sums: &mut [Block<C::S>; N],
-) {
-    let input = &input[first * C::WORDS..];
-    for (&row, &coming) in rows.iter().zip(coming) {
-        for line in 0..N * C::WORDS / 16 {
-            super::simd::prefetch(input.as_ptr().wrapping_add(coming as usize * codec.words() + 16 * line));
-        }
-        let start = row as usize * codec.words();
-        let row = &input[start..start + N * C::WORDS];
-        for (block, sum) in sums.iter_mut().enumerate() {
-            *sum = *sum + codec.load(row, block);
-        }
+fn keep_active<C: Codec>(codec: C, job: &Job<'_>, edges: Range<usize>, kept: &mut [u32; KEPT + 16]) -> usize {
+    let mut count = 0;
+    for at in edges.clone().step_by(16) {
+        let own = &job.indices[at..edges.end.min(at + 16)];
+        prefetch_onward(own.as_ptr());
+        let flags = own.iter().rev().fold(0, |flags, &user| 2 * flags + u64::from(job.active_inputs[user as usize]));
+        let users = match job.indices.get(at..at + 16) {
+            Some(users) => u32x16::from_slice(codec.simd(), users),
+            None => u32x16::from_fn(codec.simd(), |n| own.get(n).copied().unwrap_or(0)),
+        };
+        users.compress(SimdMask::from_bitmask(codec.simd(), flags)).store_slice(&mut kept[count..count + 16]);
+        count += flags.count_ones() as usize;
     }
-}
-
-/// Adds each term's weight times blocks `first..first + N` of its row.
-#[inline(always)]
-pub fn add_terms<C: Codec, const N: usize>(
-    codec: C,
-    rows: &[u32],
-    terms: &[Term],
-    first: usize,
-    sums: &mut [Block<C::S>; N],
-) {
-    for term in terms {
-        let row = codec.row(rows, term.source as usize);
-        for (block, sum) in sums.iter_mut().enumerate() {
-            *sum = sum.plus(term.weight, codec.load(row, first + block));
-        }
-    }
+    count
 }
 
 /// The epilogue: takes the mean, adds the node's own gradient, and writes row `place` of the sink.
@@ -218,11 +195,11 @@ fn finish<C: Codec, const N: usize>(
     }
     if !job.term_offsets.is_empty() {
         let terms = job.term_offsets[node] as usize..job.term_offsets[node + 1] as usize;
-        add_terms(codec, job.term_rows, &job.terms[terms], first, &mut scaled);
+        add_listed(codec, job.term_rows, job.terms, terms, first, &mut scaled);
     }
     if node >= job.users && !job.item_rows.is_empty() {
         let own = Term { source: (node - job.users) as u32, weight: 1.0 };
-        add_terms(codec, job.item_rows, &[own], first, &mut scaled);
+        add_term(codec, job.item_rows, own, first, &mut scaled);
     }
     for (n, mut value) in scaled.into_iter().enumerate() {
         let block = place * codec.blocks() + first + n;

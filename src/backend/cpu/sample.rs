@@ -9,9 +9,6 @@ use super::{CHUNK, Cpu};
 use crate::backend::{Batch, MAX_CANDIDATES, Sample};
 use crate::random;
 
-/// Up to this many seen items, comparing with all of them beats a binary search.
-const SHORT_ROW: usize = 192;
-
 pub fn sample(cpu: &Cpu, op: Sample<'_, Cpu>) {
     let Sample { graph, pairs, key, mixup, clock, batch } = op;
     let (size, width, depth) = (batch.size, batch.width, batch.depth);
@@ -38,11 +35,7 @@ pub fn sample(cpu: &Cpu, op: Sample<'_, Cpu>) {
             let seen = &indices[offsets[user as usize] as usize..offsets[user as usize + 1] as usize];
             let candidates = &mut candidates[n * width..][..width];
             let (first_item, unseen) = (graph.users as u32, (graph.items - seen.len()) as u32);
-            if width <= 16 {
-                draw::<_, 1>(simd, key, seen, first_item, unseen, candidates);
-            } else {
-                draw::<_, 4>(simd, key, seen, first_item, unseen, candidates);
-            }
+            draw(simd, key, seen, first_item, unseen, candidates);
             for (layer, alpha) in alphas[n * depth..][..depth].iter_mut().enumerate() {
                 *alpha = if mixup { random::unit(key, (MAX_CANDIDATES + layer) as u32) } else { 0.0 };
             }
@@ -50,41 +43,31 @@ pub fn sample(cpu: &Cpu, op: Sample<'_, Cpu>) {
     });
 }
 
-/// Draws `16 × N` candidates at a time. `seen[j] − first_item − j` unseen items come before the j-th seen one, so
-/// the r-th unseen item is r plus the number of j for which that is at most r.
+/// `seen[j] − first_item − j` unseen items come before the j-th seen one, so the r-th unseen item is r plus the number
+/// of j for which that is at most r. The search for that number starts and ends with 16 comparisons at once.
 #[inline(always)]
-fn draw<S: Simd, const N: usize>(simd: S, key: u64, seen: &[u32], first_item: u32, unseen: u32, out: &mut [u32]) {
-    for (round, out) in out.chunks_mut(16 * N).enumerate() {
-        let mut ranks = [[0; 16]; N];
-        for (m, rank) in ranks.as_flattened_mut().iter_mut().enumerate() {
-            *rank = random::below(key, (round * 16 * N + m) as u32, unseen);
+fn draw<S: Simd>(simd: S, key: u64, seen: &[u32], first_item: u32, unseen: u32, out: &mut [u32]) {
+    for (m, rank) in out.iter_mut().enumerate() {
+        *rank = random::below(key, m as u32, unseen);
+    }
+    let lanes = u32x16::from_fn(simd, |lane| lane as u32);
+    let before = |j: usize| seen.get(j).map_or(u32::MAX, |node| node - first_item - j as u32);
+    if seen.len() < 16 {
+        let all = u32x16::from_fn(simd, before);
+        return out.iter_mut().for_each(|rank| *rank += all.simd_le(*rank).to_bitmask().count_ones());
+    }
+    // 16 pivots cut the row into 17 spans.
+    let span = seen.len().div_ceil(17);
+    let pivots = u32x16::from_fn(simd, |n| before((n + 1) * span - 1));
+    for rank in out {
+        let (mut passed, mut left) = (span * pivots.simd_le(*rank).to_bitmask().count_ones() as usize, span);
+        while left > 16 {
+            passed += left / 2 * usize::from(before(passed + left / 2 - 1) <= *rank);
+            left -= left / 2;
         }
-        let mut passed = [[0; 16]; N];
-        if seen.len() <= SHORT_ROW {
-            let mut counts = [u32x16::splat(simd, 0); N];
-            for (j, node) in seen.iter().enumerate() {
-                let before = node - first_item - j as u32;
-                for (count, ranks) in counts.iter_mut().zip(&ranks) {
-                    *count = u32x16::from_slice(simd, ranks).simd_ge(before).select(*count + 1, *count);
-                }
-            }
-            for (passed, count) in passed.iter_mut().zip(counts) {
-                *passed = count.into();
-            }
-        } else {
-            let mut span = seen.len() as u32 + 1;
-            while span > 1 {
-                let half = span / 2;
-                for (passed, &rank) in passed.as_flattened_mut()[..out.len()].iter_mut().zip(ranks.as_flattened()) {
-                    let j = *passed + half - 1;
-                    *passed += half * u32::from(seen[j as usize] - first_item - j <= rank);
-                }
-                span -= half;
-            }
-        }
-        for ((item, rank), passed) in out.iter_mut().zip(ranks.as_flattened()).zip(passed.as_flattened()) {
-            *item = rank + passed;
-        }
+        let at = passed.min(seen.len() - 16);
+        let window = u32x16::from_slice(simd, &seen[at..at + 16]) - lanes;
+        *rank += at as u32 + window.simd_le(*rank + first_item + at as u32).to_bitmask().count_ones();
     }
 }
 

@@ -29,6 +29,24 @@ macro_rules! with_codec {
 }
 pub(super) use with_codec;
 
+/// Runs `$body` for blocks `$first..$first + $count` of a row, two at a time and then perhaps one. `$count` is a
+/// constant, so that sums over these blocks stay in registers.
+macro_rules! for_blocks {
+    ($codec:expr, $first:ident, $count:ident => $body:expr) => {{
+        for pair in 0..$codec.blocks() / 2 {
+            const $count: usize = 2;
+            let $first = 2 * pair;
+            $body
+        }
+        if $codec.blocks() % 2 == 1 {
+            const $count: usize = 1;
+            let $first = $codec.blocks() - 1;
+            $body
+        }
+    }};
+}
+pub(super) use for_blocks;
+
 /// 32 neighbouring columns.
 #[derive(Clone, Copy)]
 pub struct Block<S: Simd>(pub f32x16<S>, pub f32x16<S>);
@@ -140,11 +158,29 @@ pub trait Codec: Copy {
         sums.reduce_sum()
     }
 
+    /// 16 sums that add up to the dot product of a vector and a row.
+    #[inline(always)]
+    fn partial_dot(self, vector: &Vector<Self::S>, row: &[u32]) -> f32x16<Self::S> {
+        let mut sums = self.splat(0.0);
+        for (block, vector) in vector[..self.blocks()].iter().enumerate() {
+            sums = self.load(row, block).dot_into(*vector, sums);
+        }
+        sums
+    }
+
     /// Starts to fetch a row, which need not exist.
     #[inline(always)]
     fn prefetch(self, rows: &[u32], row: usize) {
-        let start = rows.as_ptr().wrapping_add(row * self.words());
-        for line in 0..self.words() / 16 {
+        for block in 0..self.blocks() {
+            self.prefetch_blocks::<1>(rows, row, block);
+        }
+    }
+
+    /// The same for `N` of its blocks.
+    #[inline(always)]
+    fn prefetch_blocks<const N: usize>(self, rows: &[u32], row: usize, first: usize) {
+        let start = rows.as_ptr().wrapping_add(row * self.words() + first * Self::WORDS);
+        for line in 0..N * Self::WORDS / 16 {
             prefetch(start.wrapping_add(16 * line));
         }
     }
@@ -213,31 +249,10 @@ pub fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
-/// The dot products of `query` with up to 16 of `rows`; spare lanes are zero. Meanwhile it fetches rows `next`
-/// of `next_rows`, so that a later call finds them in cache.
+/// Asks for a later part of a list of indices. Among many gathers, the hardware does not notice that it is read in order.
 #[inline(always)]
-pub fn dots<C: Codec>(
-    codec: C,
-    query: &Vector<C::S>,
-    (rows, which): (&[u32], &[u32]),
-    (next_rows, next): (&[u32], &[u32]),
-) -> f32x16<C::S> {
-    let mut sums = [codec.splat(0.0); 16];
-    for ((sum, &row), &coming) in sums.iter_mut().zip(which).zip(next) {
-        codec.prefetch(next_rows, coming as usize);
-        let row = codec.row(rows, row as usize);
-        for (block, query) in query[..codec.blocks()].iter().enumerate() {
-            *sum = codec.load(row, block).dot_into(*query, *sum);
-        }
-    }
-    // Each round adds neighbouring lanes of two vectors, so lane n ends as the total of vector n.
-    for count in [8, 4, 2, 1] {
-        for n in 0..count {
-            let (even, odd) = sums[2 * n].deinterleave(sums[2 * n + 1]);
-            sums[n] = even + odd;
-        }
-    }
-    sums[0]
+pub fn prefetch_onward<T>(address: *const T) {
+    prefetch(address.wrapping_byte_add(1024));
 }
 
 /// eˣ for x ≤ 0, to about 2e-7; arguments under −80 count as −80.

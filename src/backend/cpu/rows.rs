@@ -1,0 +1,106 @@
+//! Ways of reading rows that several operations share.
+
+use std::ops::Range;
+
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
+
+use super::simd::{Block, Codec, Vector, prefetch_onward};
+use crate::backend::Term;
+
+/// How far ahead to fetch rows: far enough for main memory's latency, and near enough to stay in L1.
+pub const AHEAD_WORDS: usize = 2560;
+/// The same for terms, which come far more slowly than edges.
+const AHEAD_TERMS: usize = 24;
+
+/// Adds blocks `first..first + N` of `rows`, and fetches those of `coming`.
+#[inline(always)]
+pub fn add_rows<C: Codec, const N: usize>(
+    codec: C,
+    input: &[u32],
+    rows: &[u32],
+    coming: &[u32],
+    first: usize,
+    sums: &mut [Block<C::S>; N],
+) {
+    let input = &input[first * C::WORDS..];
+    let ((fours, rest), (coming, coming_rest)) = (rows.as_chunks::<4>(), coming.as_chunks::<4>());
+    for (four, coming) in fours.iter().zip(coming) {
+        prefetch_onward(coming.as_ptr());
+        for (&row, &coming) in four.iter().zip(coming) {
+            add_row(codec, input, row, coming, sums);
+        }
+    }
+    for (&row, &coming) in rest.iter().zip(coming_rest) {
+        add_row(codec, input, row, coming, sums);
+    }
+}
+
+#[inline(always)]
+fn add_row<C: Codec, const N: usize>(codec: C, input: &[u32], row: u32, coming: u32, sums: &mut [Block<C::S>; N]) {
+    codec.prefetch_blocks::<N>(input, coming as usize, 0);
+    let start = row as usize * codec.words();
+    let row = &input[start..start + N * C::WORDS];
+    for (block, sum) in sums.iter_mut().enumerate() {
+        *sum = *sum + codec.load(row, block);
+    }
+}
+
+/// Adds a term's weight times blocks `first..first + N` of its row.
+#[inline(always)]
+pub fn add_term<C: Codec, const N: usize>(
+    codec: C,
+    rows: &[u32],
+    term: Term,
+    first: usize,
+    sums: &mut [Block<C::S>; N],
+) {
+    let row = codec.row(rows, term.source as usize);
+    for (block, sum) in sums.iter_mut().enumerate() {
+        *sum = sum.plus(term.weight, codec.load(row, first + block));
+    }
+}
+
+/// Adds `terms[range]`, and fetches the rows of the terms that follow them.
+#[inline(always)]
+pub fn add_listed<C: Codec, const N: usize>(
+    codec: C,
+    rows: &[u32],
+    terms: &[Term],
+    range: Range<usize>,
+    first: usize,
+    sums: &mut [Block<C::S>; N],
+) {
+    let coming = terms.get(range.start + AHEAD_TERMS..range.end + AHEAD_TERMS).unwrap_or(&terms[range.clone()]);
+    for (&term, coming) in terms[range].iter().zip(coming) {
+        prefetch_onward(coming);
+        codec.prefetch_blocks::<N>(rows, coming.source as usize, first);
+        add_term(codec, rows, term, first, sums);
+    }
+}
+
+/// The dot products of `query` with up to 16 of `rows`, each times `factor(row)`; spare lanes are zero. Meanwhile it
+/// fetches rows `next`, so that a later call finds them in cache.
+#[inline(always)]
+pub fn dots<C: Codec>(
+    codec: C,
+    query: &Vector<C::S>,
+    rows: &[u32],
+    (which, next): (&[u32], &[u32]),
+    factor: impl Fn(usize) -> f32,
+) -> f32x16<C::S> {
+    prefetch_onward(next.as_ptr());
+    let mut sums = [codec.splat(0.0); 16];
+    for ((sum, &row), &coming) in sums.iter_mut().zip(which).zip(next) {
+        codec.prefetch(rows, coming as usize);
+        *sum = codec.partial_dot(query, codec.row(rows, row as usize)) * factor(row as usize);
+    }
+    // Each round adds neighbouring lanes of two vectors, so lane n ends as the total of vector n.
+    for count in [8, 4, 2, 1] {
+        for n in 0..count {
+            let (even, odd) = sums[2 * n].deinterleave(sums[2 * n + 1]);
+            sums[n] = even + odd;
+        }
+    }
+    sums[0]
+}
