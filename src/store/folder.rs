@@ -13,7 +13,8 @@ pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const SUMMARY: &str = "summary.json";
 /// The report's file name.
 pub const REPORT: &str = "report.html";
-const LOCK: &str = ".lock";
+/// The name of the file that a run locks.
+pub const LOCK: &str = ".lock";
 
 /// A folder that no other run can write to while this value lives. The system frees the lock if the process dies.
 pub(crate) struct Folder {

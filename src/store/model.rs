@@ -1,7 +1,7 @@
 //! A trained model, and its file.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -61,6 +61,7 @@ impl Model {
 
     /// Writes the model file atomically.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        ensure!(!self.table.is_empty(), "a model that was loaded to serve has no table, and cannot be saved");
         let mut all = Vec::new();
         for (name, ids) in [("user", &self.users), ("item", &self.items)] {
             all.push(Tensor::list(&format!("{name}_id_bytes"), ids.bytes()));
@@ -82,36 +83,52 @@ impl Model {
 
     /// Reads a model file, or the one in a run's folder.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let (given, shown) = (path.as_ref(), path.as_ref().display());
-        let path = if given.is_dir() { given.join(MODEL) } else { given.to_owned() };
+        Self::read(path.as_ref(), true)
+    }
+
+    /// The same, but leaves `table` empty, which saves a third to a half of the memory. The whole file is still
+    /// checked. The result recommends like any model, and can neither be saved nor trained on.
+    pub fn load_to_serve(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read(path.as_ref(), false)
+    }
+
+    /// The model file that `path` stands for: itself, or the one in it if it is a folder.
+    pub fn file(path: &Path) -> PathBuf {
+        if path.is_dir() { path.join(MODEL) } else { path.to_owned() }
+    }
+
+    fn read(given: &Path, keep_table: bool) -> Result<Self> {
+        let (path, shown) = (Self::file(given), given.display());
         ensure!(
             path.exists() || !given.join(CHECKPOINT).exists(),
             "the run in {shown} has no model yet; finish it with `train --resume {shown}`"
         );
-        let mut file = Reader::open(&path, KIND)?;
+        let file = Reader::open(&path, KIND)?;
         let Content { score: Score::Dot, config } = file.content()?;
-        ensure!(config.dim > 0, file.damaged("its settings"));
-        let mut ids = |name: &str| {
+        ensure!(config.dim > 0 && config.k > 0, file.damaged("its settings"));
+        let ids = |name: &str| {
             Ids::from_parts(file.list(&format!("{name}_id_bytes"))?, file.list(&format!("{name}_id_ends"))?)
                 .with_context(|| file.damaged("its ids"))
         };
         let (users, items) = (ids("user")?, ids("item")?);
-        let mut pairs = |name: &str| {
+        let pairs = |name: &str| {
             let (offsets, indices) = (file.list(&format!("{name}_offsets"))?, file.list(&format!("{name}_items"))?);
             ensure!(offsets.len() == users.len() + 1, file.damaged("its pairs"));
             Csr::from_parts(items.len(), offsets, indices).with_context(|| file.damaged("its pairs"))
         };
-        Ok(Self {
-            train: pairs("train")?,
-            valid: pairs("valid")?,
-            test: pairs("test")?,
-            table: file.matrix("table", users.len() + items.len(), config.dim)?,
-            user_vectors: file.matrix("user_vectors", users.len(), config.dim)?,
-            item_vectors: file.matrix("item_vectors", items.len(), config.dim)?,
-            history_vectors: file.matrix("history_vectors", items.len(), config.dim)?,
-            config,
-            users,
-            items,
-        })
+        let matrix = |name, rows| file.matrix(name, rows, config.dim);
+        let table = || match keep_table {
+            true => matrix("table", users.len() + items.len()),
+            false => file.check::<f32>("table").map(|()| Vec::new()),
+        };
+        let (parts, vectors) = rayon::join(
+            || anyhow::Ok((table()?, pairs("train")?, pairs("valid")?, pairs("test")?)),
+            || {
+                let of_users = matrix("user_vectors", users.len())?;
+                anyhow::Ok((of_users, matrix("item_vectors", items.len())?, matrix("history_vectors", items.len())?))
+            },
+        );
+        let ((table, train, valid, test), (user_vectors, item_vectors, history_vectors)) = (parts?, vectors?);
+        Ok(Self { config, users, items, train, valid, test, table, user_vectors, item_vectors, history_vectors })
     }
 }

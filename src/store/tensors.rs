@@ -2,20 +2,24 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
+use positioned_io::ReadAt;
+use rayon::prelude::*;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 const _: () = assert!(cfg!(target_endian = "little"), "tensors are written as they lie in memory");
 /// The safetensors format's limit on its header.
 const MAX_HEADER: u64 = 100_000_000;
+/// The bytes in one read, few enough to stay in the cache.
+const PIECE: usize = 1 << 18;
 
 /// A kind of file, with the newest version of it that this release knows.
 #[derive(Clone, Copy)]
@@ -145,17 +149,14 @@ impl Reader {
         format!("{} is damaged in {part}", self.path.display())
     }
 
-    fn verify(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        ensure!(
-            self.checksums.get(name) == Some(&xxh3_64(bytes)),
-            self.damaged(&format!("`{name}`: the checksum differs"))
-        );
+    fn verify(&self, name: &str, checksum: u64) -> Result<()> {
+        ensure!(self.checksums.get(name) == Some(&checksum), self.damaged(&format!("`{name}`: the checksum differs")));
         Ok(())
     }
 
     /// The JSON document.
     pub fn content<T: DeserializeOwned>(&self) -> Result<T> {
-        self.verify("content", self.note("content").as_bytes())?;
+        self.verify("content", xxh3_64(self.note("content").as_bytes()))?;
         serde_json::from_str(self.note("content")).with_context(|| self.damaged("its settings"))
     }
 
@@ -164,21 +165,42 @@ impl Reader {
         self.checksums.contains_key(name) || self.header.info(name).is_some()
     }
 
-    /// A tensor's values, whatever its shape.
-    pub fn list<T: Element>(&mut self, name: &str) -> Result<Vec<T>> {
+    /// Where a tensor's bytes start and end, counted from the end of the header.
+    fn place<T: Element>(&self, name: &str) -> Result<(usize, usize)> {
         let info = self.header.info(name).filter(|info| info.dtype == T::DTYPE);
-        let (from, to) = info.with_context(|| self.damaged(&format!("`{name}`, which is missing")))?.data_offsets;
+        Ok(info.with_context(|| self.damaged(&format!("`{name}`, which is missing")))?.data_offsets)
+    }
+
+    fn read_at(&self, from: usize, bytes: &mut [u8]) -> Result<()> {
+        let read = self.file.read_exact_at(self.start + from as u64, bytes);
+        read.with_context(|| format!("cannot read {}", self.path.display()))
+    }
+
+    /// A tensor's values, whatever its shape.
+    pub fn list<T: Element>(&self, name: &str) -> Result<Vec<T>> {
+        let (from, to) = self.place::<T>(name)?;
         let mut values = bytemuck::try_zeroed_vec((to - from) / size_of::<T>()).ok().context("too little memory")?;
-        self.file.seek(SeekFrom::Start(self.start + from as u64))?;
-        self.file
-            .read_exact(bytemuck::cast_slice_mut(&mut values))
-            .with_context(|| format!("cannot read {}", self.path.display()))?;
-        self.verify(name, bytemuck::cast_slice(&values))?;
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
+        // Most of the time goes to faults on fresh pages, which threads take side by side.
+        bytes.par_chunks_mut(PIECE).enumerate().try_for_each(|(n, piece)| self.read_at(from + n * PIECE, piece))?;
+        self.verify(name, xxh3_64(bytes))?;
         Ok(values)
     }
 
+    /// Checks a tensor without keeping it.
+    pub fn check<T: Element>(&self, name: &str) -> Result<()> {
+        let (from, to) = self.place::<T>(name)?;
+        let (mut hasher, mut buffer) = (Xxh3Default::new(), vec![0; PIECE]);
+        for at in (from..to).step_by(PIECE) {
+            let piece = &mut buffer[..PIECE.min(to - at)];
+            self.read_at(at, piece)?;
+            hasher.update(piece);
+        }
+        self.verify(name, hasher.digest())
+    }
+
     /// A tensor's values, which must have this shape.
-    pub fn matrix<T: Element>(&mut self, name: &str, rows: usize, columns: usize) -> Result<Vec<T>> {
+    pub fn matrix<T: Element>(&self, name: &str, rows: usize, columns: usize) -> Result<Vec<T>> {
         let fits = self.header.info(name).is_some_and(|info| info.shape == [rows, columns]);
         ensure!(fits, self.damaged(&format!("the shape of `{name}`")));
         self.list(name)
