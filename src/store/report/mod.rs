@@ -1,0 +1,144 @@
+//! `report.html`: one page that needs no network and runs no script. The template escapes every value.
+
+mod chart;
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde_json::Value;
+
+use self::chart::{Chart, Series};
+use crate::data::Report;
+use crate::rank::UserScores;
+use crate::summary::{Epoch, Summary};
+
+/// The page for a run.
+pub fn render(summary: &Summary) -> Result<String> {
+    let files: Vec<_> = summary.data.files.iter().map(|file| file.path.as_str()).collect();
+    let source = if files.is_empty() { "pairs in memory".into() } else { files.join(", ") };
+    let settings = serde_json::to_value(&summary.config)?;
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { (summary.model.name()) " on " (source) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                h1 { (summary.model.name()) " on " (source) }
+                p { (outline(summary)) }
+                h2 { "Scores" }
+                (scores(summary))
+                h2 { "Training" }
+                div.columns { @for chart in charts(summary) { (chart.render()) } }
+                div.columns {
+                    section { h2 { "Data" } (data(&summary.data)) }
+                    section { h2 { "Settings" } table.facts { (settings_rows(&settings)) } }
+                }
+            }
+        }
+    };
+    Ok(page.into_string())
+}
+
+fn outline(summary: &Summary) -> String {
+    let epochs = |count: usize| format!("{} epoch{}", n(count), if count == 1 { "" } else { "s" });
+    let mut text = format!("Trained for {}", epochs(summary.epochs.len()));
+    text += &match summary.valid {
+        Some(_) => format!("; the best on validation was epoch {}.", summary.best_epoch),
+        None => ", without validation.".into(),
+    };
+    if !summary.refit_epochs.is_empty() {
+        text += &format!(" Trained again on train plus validation for {}.", epochs(summary.refit_epochs.len()));
+    }
+    let Summary { seconds, device, device_name, threads, .. } = summary;
+    format!("{text} The run took {seconds:.1} s on {device} ({device_name}); CPU threads: {threads}.")
+}
+
+fn scores(summary: &Summary) -> Markup {
+    let parts =
+        [("Validation", &summary.valid, &summary.valid_popularity), ("Test", &summary.test, &summary.test_popularity)];
+    let scored: Vec<_> = parts.iter().filter(|(_, model, _)| model.is_some()).collect();
+    let names = UserScores::NAMES.iter().chain(&["coverage"]).map(|name| format!("{name}@{}", summary.config.k));
+    html! {
+        @if !scored.is_empty() {
+            table.scores {
+                tr { td {} @for (part, ..) in &scored { th colspan="2" { (part) } } }
+                tr { td {} @for _ in &scored { th { "model" } th { "most popular" } } }
+                @for name in names {
+                    tr {
+                        th { (name) }
+                        @for metrics in scored.iter().flat_map(|(_, model, popular)| [model, popular]) {
+                            td { @if let Some(value) = metrics.as_ref().and_then(|all| all.get(&name)) {
+                                (format!("{value:.4}"))
+                            } }
+                        }
+                    }
+                }
+            }
+        }
+        @for (part, ..) in parts.iter().filter(|(_, model, _)| model.is_none()) {
+            p.note { (part) ": no pairs were held out." }
+        }
+    }
+}
+
+fn charts(summary: &Summary) -> Vec<Chart> {
+    let points = |epochs: &[Epoch], value: &dyn Fn(&Epoch) -> Option<f64>| {
+        epochs.iter().filter_map(|epoch| Some((epoch.epoch, value(epoch)?))).collect()
+    };
+    let (epochs, best) = (summary.epochs.len(), summary.valid.as_ref().map(|_| summary.best_epoch));
+    let loss = |name, epochs| Series { name, points: points(epochs, &|epoch| Some(epoch.loss)) };
+    let series = vec![loss("train", &summary.epochs), loss("refit", &summary.refit_epochs)];
+    let mut charts = vec![Chart { title: "Loss".into(), epochs, best, series }];
+    if summary.valid.is_some() {
+        let curve = |metric: &str| {
+            let name = format!("{metric}@{}", summary.config.k);
+            let model = points(&summary.epochs, &|epoch| epoch.valid.as_ref()?.get(&name).copied());
+            let level = summary.valid_popularity.as_ref().and_then(|popular| popular.get(&name));
+            let level = level.into_iter().flat_map(|&level| [(0, level), (epochs, level)]).collect();
+            let series = vec![Series { name: "model", points: model }, Series { name: "most popular", points: level }];
+            Chart { title: format!("Validation {name}"), epochs, best, series }
+        };
+        charts.extend(["recall", "ndcg"].map(curve));
+    }
+    charts
+}
+
+fn data(report: &Report) -> Markup {
+    let remarks = [
+        ("Held-out users without a training pair", report.cold_users),
+        ("Held-out items without a training pair", report.cold_items),
+        ("Pairs kept in train for the earlier model", report.kept_in_train),
+    ];
+    html! {
+        table.facts {
+            @for file in &report.files {
+                tr { th { "File" } td { code { (file.path) } br; (n(file.rows)) " rows; " (file.form) } }
+            }
+            tr { th { "Users" } td { (n(report.users)) ", such as " code { (report.sample_users.join(", ")) } } }
+            tr { th { "Items" } td { (n(report.items)) ", such as " code { (report.sample_items.join(", ")) } } }
+            tr { th { "Split" } td { (report.split) } }
+            tr { th { "Training pairs" } td { (n(report.train)) } }
+            tr { th { "Validation pairs" } td { (n(report.valid)) } }
+            tr { th { "Test pairs" } td { (n(report.test)) } }
+            @for dropped in &report.dropped { tr { th { "Dropped" } td { (dropped.what) ": " (n(dropped.count)) } } }
+            @for (what, count) in remarks { @if count > 0 { tr { th { (what) } td { (n(count)) } } } }
+        }
+    }
+}
+
+fn settings_rows(settings: &Value) -> Markup {
+    html! {
+        @for (name, value) in settings.as_object().into_iter().flatten() {
+            tr { th { (name) } td { @if let Some(text) = value.as_str() { (text) } @else { (value) } } }
+        }
+    }
+}
+
+fn n(count: usize) -> HumanCount {
+    HumanCount(count as u64)
+}
