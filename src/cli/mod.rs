@@ -2,8 +2,13 @@
 
 mod data_args;
 mod devices;
+mod evaluate;
+mod export;
 mod inspect;
 mod progress;
+mod recommend;
+mod serving;
+mod similar;
 mod split;
 mod synth;
 mod train;
@@ -20,6 +25,14 @@ use mgcf_engine::train::Interrupted;
 enum Command {
     /// Train a model, stopping on validation, and score it on test
     Train(Box<train::Args>),
+    /// Score a model on held-out pairs, beside the most popular items
+    Evaluate(evaluate::Args),
+    /// List the best items for users, or for a history of items
+    Recommend(recommend::Args),
+    /// List the items nearest to an item, by cosine
+    Similar(similar::Args),
+    /// Write the user and item vectors as .npy files, with their ids
+    Export(export::Args),
     /// Show how data is read, what it holds, and the settings that `auto` would choose
     Inspect(inspect::Args),
     /// Write the train, validation and test parts as files
@@ -49,6 +62,10 @@ pub fn main() -> ExitCode {
     let matches = Command::command().mut_subcommand("train", train::resume_stands_alone).get_matches();
     let result = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Command::Train(args) => train::run(*args),
+        Command::Evaluate(args) => evaluate::run(args),
+        Command::Recommend(args) => recommend::run(args),
+        Command::Similar(args) => similar::run(args),
+        Command::Export(args) => export::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Split(args) => split::run(args),
         Command::Synth(args) => synth::run(args),

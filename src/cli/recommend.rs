@@ -1,0 +1,100 @@
+//! `recommend`: the best items for users, or for a history.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use bstr::BStr;
+use mgcf_engine::data::read_id_list;
+use mgcf_engine::serve::{Exclude, Found, Recommender, Subject, named};
+use mgcf_engine::store::Model;
+use mgcf_engine::train::Hardware;
+
+use super::note;
+use super::serving::{Output, open_device};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's folder, or a model file
+    run: PathBuf,
+    #[command(flatten)]
+    who: Who,
+    /// Which of a user's own items to leave out
+    #[arg(long, value_enum, default_value_t, help_heading = "Items")]
+    exclude: Exclude,
+    /// Recommend only the items in this file, which has one id a line
+    #[arg(long, value_name = "ITEMS_FILE", help_heading = "Items")]
+    only: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+#[command(next_help_heading = "For whom (one of these)")]
+struct Who {
+    /// These users; an unknown id is an error
+    #[arg(long, value_name = "ID", num_args = 1.., allow_negative_numbers = true)]
+    user: Vec<OsString>,
+    /// The users in a file with one id a line; an unknown one gets the most popular items, marked as a fallback
+    #[arg(long, value_name = "FILE")]
+    users: Option<PathBuf>,
+    /// Every user with a training pair
+    #[arg(long)]
+    all: bool,
+    /// Someone who has these items, and whom the model need not know
+    #[arg(long, value_name = "ID,ID,...", value_delimiter = ',', allow_negative_numbers = true)]
+    history: Vec<OsString>,
+    /// The same, from a file with one id a line, where ids may hold commas
+    #[arg(long, value_name = "FILE")]
+    history_file: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    args.hardware.pool()?.install(|| recommend(&args))
+}
+
+fn recommend(Args { run, who, exclude, only, output, hardware }: &Args) -> Result<()> {
+    let destination = output.destination(run, [&who.users, &who.history_file, only].into_iter().flatten())?;
+    let (users, history) = (ids(&who.user, who.users.as_deref())?, ids(&who.history, who.history_file.as_deref())?);
+    let allowed = ids(&[], only.as_deref())?;
+    let model = Model::load_to_serve(run)?;
+
+    let allowed = only.is_some().then(|| Found::items(&model, &allowed));
+    if let Some(Found { indices, unknown }) = &allowed {
+        ensure!(!indices.is_empty(), "the model was trained on no item of --only: {}", named(unknown));
+        note_ids("items of --only that the model was not trained on are ignored", unknown);
+    }
+    let device = open_device(*hardware, &model, if who.all { model.users.len() } else { users.len().max(1) })?;
+    let recommender = Recommender::on(&device, &model, allowed.as_ref())?.excluding(*exclude);
+
+    if who.all {
+        return destination.write(Subject::User, recommender.for_all(output.k));
+    }
+    if !history.is_empty() {
+        let (list, unknown) = recommender.for_history(&history, output.k)?;
+        note_ids("items of the history that the model was not trained on are ignored", &unknown);
+        return destination.write(Subject::User, std::iter::once(Ok(vec![list])));
+    }
+    if who.users.is_none() {
+        recommender.ensure_users(&users)?;
+    }
+    note_ids("users that the model was not trained on get the most popular items", &recommender.fallbacks(&users));
+    destination.write(Subject::User, recommender.for_users(&users, output.k))
+}
+
+/// The ids in a file if one is named, and otherwise those of a flag.
+fn ids(given: &[OsString], file: Option<&Path>) -> Result<Vec<Vec<u8>>> {
+    let Some(file) = file else { return Ok(given.iter().map(|id| id.as_encoded_bytes().to_vec()).collect()) };
+    let ids = read_id_list(file)?;
+    ensure!(!ids.is_empty(), "{} holds no ids", file.display());
+    Ok(ids)
+}
+
+fn note_ids(what: &str, ids: &[&BStr]) {
+    if !ids.is_empty() {
+        note(format_args!("Note     {what}: {}", named(ids)));
+    }
+}

@@ -1,0 +1,34 @@
+//! `similar`: the nearest items.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use mgcf_engine::serve::{Similar, Subject};
+use mgcf_engine::store::Model;
+use mgcf_engine::train::Hardware;
+
+use super::serving::{Output, open_device};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's folder, or a model file
+    run: PathBuf,
+    /// The items whose neighbours to list
+    #[arg(long, value_name = "ID", required = true, num_args = 1.., allow_negative_numbers = true)]
+    item: Vec<OsString>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let destination = args.output.destination(&args.run, [])?;
+    let items: Vec<_> = args.item.iter().map(|id| id.as_encoded_bytes()).collect();
+    args.hardware.pool()?.install(|| {
+        let model = Model::load_to_serve(&args.run)?;
+        let similar = Similar::on(&open_device(args.hardware, &model, items.len())?, &model)?;
+        destination.write(Subject::Item, similar.to_each(&items, args.output.k)?)
+    })
+}

@@ -1,0 +1,160 @@
+//! Scoring a model on its own test pairs, or on others.
+
+use std::borrow::Cow;
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::{Exclude, Format};
+use crate::backend::Device;
+use crate::data::{Csr, Ids};
+use crate::rank::{Ranker, Task, UserScores, gather};
+use crate::store::Model;
+use crate::summary::Metrics;
+
+/// What is scored, and what is not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct HeldOut {
+    /// The users whom the means are over.
+    pub users: usize,
+    /// Their pairs.
+    pub pairs: usize,
+    /// Pairs that were left out because the model trained on them.
+    pub trained_pairs: usize,
+    /// Other pairs that were left out because they are validation pairs, which lists never hold.
+    pub valid_pairs: usize,
+    /// The users without a training pair, who score zero.
+    pub cold_users: usize,
+    /// The pairs whose item has no training pair, which are misses.
+    pub cold_item_pairs: usize,
+}
+
+/// A model's scores. They have the names that they have in `summary.json`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Evaluation {
+    /// What was scored.
+    pub data: HeldOut,
+    /// The model's scores.
+    pub test: Metrics,
+    /// The scores of recommending the most popular items.
+    pub test_popularity: Metrics,
+}
+
+/// A model with the pairs to score it on. Lists leave out each user's training and validation items.
+pub struct Evaluator<'a> {
+    model: &'a Model,
+    /// Users that only the test pairs have. Their rows follow the model's.
+    new_users: Ids,
+    /// These have one shape, which takes in the new users and items.
+    test: Cow<'a, Csr>,
+    trained: Cow<'a, Csr>,
+    seen: Vec<Cow<'a, Csr>>,
+    left_out: HeldOut,
+}
+
+impl<'a> Evaluator<'a> {
+    /// Scores the model's own test pairs, as training did.
+    pub fn new(model: &'a Model) -> Result<Self> {
+        ensure!(!model.test.is_empty(), "the model has no test pairs of its own; name a file of them");
+        let seen = Exclude::Train.parts(model).into_iter().map(Cow::Borrowed).collect();
+        let (test, trained) = (Cow::Borrowed(&model.test), model.trained_pairs());
+        Ok(Self { model, new_users: Ids::default(), test, trained, seen, left_out: HeldOut::default() })
+    }
+
+    /// Scores `pairs` over their own `users` and `items`, as [`read_pairs`](crate::data::read_pairs) gives them.
+    /// The model's training and validation pairs among them are counted and left out.
+    pub fn with_pairs(model: &'a Model, users: &Ids, items: &Ids, pairs: &Csr) -> Result<Self> {
+        let ((rows, new_users), (columns, new_items)) =
+            (translate(users, &model.users), translate(items, &model.items));
+        ensure!(
+            new_users.len() < users.len() && new_items.len() < items.len(),
+            "the model knows none of the {} in the test pairs; check their columns",
+            if new_users.len() == users.len() { "users" } else { "items" }
+        );
+        let shape = (model.users.len() + new_users.len(), model.items.len() + new_items.len());
+        let widened = |part: &Csr| Csr::from_pairs(shape.0, shape.1, part.pairs());
+        let given = pairs.pairs().map(|(user, item)| (rows[user as usize], columns[item as usize]));
+        let given = Csr::from_pairs(shape.0, shape.1, given);
+        let (trained, valid) = (widened(&model.trained_pairs()), widened(&model.valid));
+        let untrained = given.without(&trained);
+        let test = untrained.without(&valid);
+        ensure!(!test.is_empty(), "all {} pairs are training or validation pairs of the model", given.len());
+        let (trained_pairs, valid_pairs) = (given.len() - untrained.len(), untrained.len() - test.len());
+        let left_out = HeldOut { trained_pairs, valid_pairs, ..HeldOut::default() };
+        let seen = vec![Cow::Owned(trained.union(&valid))];
+        Ok(Self { model, new_users, test: Cow::Owned(test), trained: Cow::Owned(trained), seen, left_out })
+    }
+
+    /// What will be scored.
+    pub fn held_out(&self) -> HeldOut {
+        let (users, counts) = (self.test.occupied_rows(), self.trained.column_counts());
+        HeldOut {
+            users: users.len(),
+            pairs: self.test.len(),
+            cold_users: users.iter().filter(|&&user| self.trained.row(user as usize).is_empty()).count(),
+            cold_item_pairs: self.test.indices().iter().filter(|&&item| counts[item as usize] == 0).count(),
+            ..self.left_out
+        }
+    }
+
+    /// Every metric at each of `ks`, from one ranking.
+    pub fn score(&self, device: &Device, ks: &[usize]) -> Result<Evaluation> {
+        self.score_each(device, ks, |_, _| Ok(()))
+    }
+
+    /// The same, showing `each` every user's id with their scores at each of `ks`.
+    pub fn score_each(
+        &self,
+        device: &Device,
+        ks: &[usize],
+        mut each: impl FnMut(&[u8], &[UserScores]) -> Result<()>,
+    ) -> Result<Evaluation> {
+        ensure!(!ks.is_empty() && !ks.contains(&0), "lists must be at least one item long");
+        let (model, dim) = (self.model, self.model.config.dim);
+        let known = model.users.len() as u32;
+        let task = Task::new(&self.test, self.seen.iter().map(AsRef::as_ref).collect(), &self.trained);
+        let ranker = Ranker::new(device, &model.item_vectors, dim, &self.trained.occupied_columns())?;
+        let rank = |users: &[u32], excluded: &Csr, k| {
+            // New users come last, and the task ignores their lists.
+            let mut queries = gather(&model.user_vectors, dim, &users[..users.partition_point(|&user| user < known)]);
+            queries.resize(users.len() * dim, 0.0);
+            ranker.top_k(&queries, excluded, k)
+        };
+        let id = |user: u32| user.checked_sub(known).map_or_else(|| model.users.get(user), |n| self.new_users.get(n));
+        let test = task.score_each(ks, rank, |user, scores| each(id(user), scores))?;
+        let (test, test_popularity) = test.zip(task.popularity(ks)?).context("there are no test pairs")?;
+        Ok(Evaluation { data: self.held_out(), test, test_popularity })
+    }
+
+    /// The same, writing a row of scores for every user to `out`.
+    pub fn score_into(&self, device: &Device, ks: &[usize], out: &mut dyn Write, format: Format) -> Result<Evaluation> {
+        let names: Vec<_> = ks.iter().flat_map(|k| UserScores::NAMES.map(|name| format!("{name}@{k}"))).collect();
+        let (separator, json, mut row) = (format.separator(), format == Format::Jsonl, Vec::new());
+        if !json {
+            writeln!(out, "user{separator}{}", names.join(separator))?;
+        }
+        self.score_each(device, ks, |user, scores| {
+            row.clear();
+            row.extend_from_slice(if json { b"{\"user\": " } else { b"" });
+            format.push_id(user, &mut row)?;
+            for (name, score) in names.iter().zip(scores.iter().flat_map(|scores| scores.0)) {
+                if json { write!(row, ", \"{name}\": {score:?}")? } else { write!(row, "{separator}{score:?}")? }
+            }
+            row.extend_from_slice(if json { b"}\n" } else { b"\n" });
+            Ok(out.write_all(&row)?)
+        })
+    }
+}
+
+/// The index of each of `ids` among `known`, and the ids that are new, whose indices follow.
+fn translate(ids: &Ids, known: &Ids) -> (Vec<u32>, Ids) {
+    let (lookup, mut new) = (known.lookup(), Vec::new());
+    let index = |id| {
+        lookup.find(id).unwrap_or_else(|| {
+            new.push(id);
+            (known.len() + new.len() - 1) as u32
+        })
+    };
+    (ids.iter().map(index).collect(), new.into_iter().collect())
+}

@@ -1,0 +1,175 @@
+//! Lists of items for users, and for histories that the model never saw.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use anyhow::{Result, ensure};
+use bstr::{BStr, ByteSlice};
+
+use super::lists::Shelf;
+use super::{Found, List, named};
+use crate::backend::Device;
+use crate::data::{Csr, Lookup};
+use crate::rank::{Hit, Popular, gather};
+use crate::store::Model;
+
+/// Which of a user's own items their list leaves out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Exclude {
+    /// Every item that the user has, in any split
+    #[default]
+    Known,
+    /// Training and validation items, as the test score does
+    Train,
+    /// Nothing
+    None,
+}
+
+impl Exclude {
+    /// The pairs that are left out.
+    pub(super) fn parts(self, model: &Model) -> Vec<&Csr> {
+        match self {
+            Self::Known => vec![&model.train, &model.valid, &model.test],
+            Self::Train => vec![&model.train, &model.valid],
+            Self::None => Vec::new(),
+        }
+    }
+}
+
+/// Recommends with one model. Build it once, and ask it from any number of threads.
+///
+/// An item without a training pair is never recommended, and a list is shorter than `k` if too few items are left.
+pub struct Recommender<'a> {
+    model: &'a Model,
+    trained: Cow<'a, Csr>,
+    trained_items: Vec<u32>,
+    shelf: Shelf,
+    exclude: Exclude,
+    users: OnceLock<Lookup<'a>>,
+    items: OnceLock<Lookup<'a>>,
+    popular: OnceLock<Popular>,
+}
+
+impl<'a> Recommender<'a> {
+    /// Recommends any item, on the CPU.
+    pub fn new(model: &'a Model) -> Result<Self> {
+        Self::on(&super::device::cpu()?, model, None)
+    }
+
+    /// Recommends on `device`, and with `only` no items but those, as [`Found::items`] gives them.
+    pub fn on(device: &Device, model: &'a Model, only: Option<&Found<'_>>) -> Result<Self> {
+        let trained = model.trained_pairs();
+        let trained_items = trained.occupied_columns();
+        let allowed = |item: &u32| only.is_none_or(|only| only.indices.binary_search(item).is_ok());
+        let eligible = trained_items.iter().copied().filter(allowed).collect();
+        let shelf = Shelf::new(device, &model.item_vectors, model.config.dim, eligible)?;
+        let (users, items, popular) = Default::default();
+        Ok(Self { model, trained, trained_items, shelf, exclude: Exclude::default(), users, items, popular })
+    }
+
+    /// Sets what lists leave out; at first that is [`Exclude::Known`].
+    pub fn excluding(self, exclude: Exclude) -> Self {
+        Self { exclude, ..self }
+    }
+
+    /// The best `k` items for a user. An unknown id is an error, and a user without a training pair gets a
+    /// [fallback](List::fallback).
+    pub fn recommend(&self, user: impl AsRef<[u8]>, k: usize) -> Result<List<'a>> {
+        self.ensure_users(&[&user])?;
+        let index = self.find_user(user.as_ref());
+        let id = self.model.users.get(index.unwrap_or_default());
+        Ok(self.block(&[(id, index)], k)?.remove(0))
+    }
+
+    /// Fails, naming them, if any of these ids is not a user of the model.
+    pub fn ensure_users(&self, users: &[impl AsRef<[u8]>]) -> Result<()> {
+        let unknown = self.select(users, |index| index.is_none());
+        ensure!(unknown.is_empty(), "the model has no user {}", named(&unknown));
+        Ok(())
+    }
+
+    /// Those of `users` who would get a [fallback](List::fallback): the unknown, and any without a training pair.
+    pub fn fallbacks<'u>(&self, users: &'u [impl AsRef<[u8]>]) -> Vec<&'u BStr> {
+        self.select(users, |index| self.with_vector(index).is_none())
+    }
+
+    /// A list for each of `users`, in order, a block at a time. Some may be [`fallbacks`](Self::fallbacks).
+    pub fn for_users<'s>(
+        &'s self,
+        users: &'s [impl AsRef<[u8]> + Sync],
+        k: usize,
+    ) -> impl Iterator<Item = Result<Vec<List<'s>>>> + Send {
+        users.chunks(self.shelf.block(k)).map(move |users| {
+            let users: Vec<_> = users.iter().map(|id| (id.as_ref(), self.find_user(id.as_ref()))).collect();
+            self.block(&users, k)
+        })
+    }
+
+    /// A list for every user with a training pair, a block at a time.
+    pub fn for_all(&self, k: usize) -> impl Iterator<Item = Result<Vec<List<'a>>>> + Send {
+        let mut users = self.trained.occupied_rows().into_iter().map(|user| (self.model.users.get(user), Some(user)));
+        std::iter::from_fn(move || {
+            let users: Vec<_> = users.by_ref().take(self.shelf.block(k)).collect();
+            (!users.is_empty()).then(|| self.block(&users, k))
+        })
+    }
+
+    /// The best `k` items for someone who has the items in `history`, and the ids in it that were of no use. The
+    /// list leaves the history out, unless nothing is to be excluded. A history with no usable item is an error.
+    pub fn for_history<'h>(&self, history: &'h [impl AsRef<[u8]>], k: usize) -> Result<(List<'a>, Vec<&'h BStr>)> {
+        let (model, dim) = (self.model, self.model.config.dim);
+        let lookup = self.items.get_or_init(|| model.items.lookup());
+        let Found { indices, unknown } = Found::among(lookup, &self.trained_items, history);
+        ensure!(!history.is_empty(), "the history is empty");
+        ensure!(!indices.is_empty(), "the model was trained on no item of the history: {}", named(&unknown));
+
+        let (mut vector, scale) = (vec![0.0; dim], (indices.len() as f32).sqrt().recip());
+        for row in gather(&model.history_vectors, dim, &indices).chunks(dim) {
+            vector.iter_mut().zip(row).for_each(|(sum, value)| *sum += scale * value);
+        }
+        let excluded = if self.exclude == Exclude::None { Vec::new() } else { indices };
+        let excluded = Csr::from_parts(model.items.len(), vec![0, excluded.len() as u32], excluded)?;
+        let hits = self.shelf.rank(&vector, &excluded, k)?.remove(0);
+        Ok((List { id: None, fallback: false, hits, names: &model.items }, unknown))
+    }
+
+    fn find_user(&self, id: &[u8]) -> Option<u32> {
+        self.users.get_or_init(|| self.model.users.lookup()).find(id)
+    }
+
+    fn select<'u>(&self, users: &'u [impl AsRef<[u8]>], wanted: impl Fn(Option<u32>) -> bool) -> Vec<&'u BStr> {
+        users.iter().map(|id| id.as_ref().as_bstr()).filter(|id| wanted(self.find_user(id))).collect()
+    }
+
+    fn with_vector(&self, user: Option<u32>) -> Option<u32> {
+        user.filter(|&user| !self.trained.row(user as usize).is_empty())
+    }
+
+    /// The lists of some users, each given as an id and its index.
+    fn block<'u>(&self, users: &[(&'u [u8], Option<u32>)], k: usize) -> Result<Vec<List<'u>>>
+    where
+        'a: 'u,
+    {
+        let (model, parts) = (self.model, self.exclude.parts(self.model));
+        let ranked: Vec<u32> = users.iter().filter_map(|&(_, user)| self.with_vector(user)).collect();
+        let queries = gather(&model.user_vectors, model.config.dim, &ranked);
+        let mut ranked = self.shelf.rank(&queries, &Csr::united_rows(&parts, &ranked), k)?.into_iter();
+        let list = |&(id, user): &(&'u [u8], _)| {
+            let personal = self.with_vector(user).and_then(|_| ranked.next());
+            let fallback = personal.is_none();
+            let hits = personal.unwrap_or_else(|| self.popular(&Csr::united_rows(&parts, user.as_slice()), k));
+            List { id: Some(id.as_bstr()), fallback, hits, names: &model.items }
+        };
+        Ok(users.iter().map(list).collect())
+    }
+
+    /// The `k` most popular of the eligible items, without those in `own`, which has at most one row.
+    fn popular(&self, own: &Csr, k: usize) -> Vec<Hit> {
+        let eligible = |_, item| self.shelf.eligible.binary_search(&item).is_ok();
+        let popular = self.popular.get_or_init(|| match self.shelf.eligible.len() == self.trained_items.len() {
+            true => Popular::new(&self.trained),
+            false => Popular::new(&self.trained.filtered(eligible)),
+        });
+        popular.without(own.indices()).take(k).collect()
+    }
+}

@@ -1,0 +1,125 @@
+//! Lists as text.
+
+use std::io::Write;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use unicode_width::UnicodeWidthStr;
+
+use super::format::printable;
+use super::{Format, List, Subject};
+
+impl Subject {
+    fn columns(self) -> [&'static str; 4] {
+        match self {
+            Self::User => ["user", "rank", "item", "score"],
+            Self::Item => ["item", "rank", "similar", "score"],
+        }
+    }
+}
+
+/// Writes blocks of lists, and returns the number of lists. While one block is written the thread pool makes and
+/// formats the next, so at most two are in memory.
+pub fn write_lists<'a>(
+    out: &mut dyn Write,
+    format: Format,
+    subject: Subject,
+    mut blocks: impl Iterator<Item = Result<Vec<List<'a>>>> + Send,
+) -> Result<usize> {
+    let (mut ready, mut count) = (Vec::new(), 0);
+    if matches!(format, Format::Tsv | Format::Csv) {
+        ready.push(format!("{}\n", subject.columns().join(format.separator())).into_bytes());
+    }
+    loop {
+        let mut next = None;
+        rayon::in_place_scope(|scope| {
+            scope.spawn(|_| {
+                next = blocks.next().map(|lists| {
+                    let lists = lists?;
+                    count += lists.len();
+                    encode(format, subject, &lists)
+                });
+            });
+            ready.drain(..).try_for_each(|piece| out.write_all(&piece))
+        })?;
+        match next {
+            Some(pieces) => ready = pieces?,
+            None => return Ok(count),
+        }
+    }
+}
+
+/// A block's text, in pieces.
+fn encode(format: Format, subject: Subject, lists: &[List<'_>]) -> Result<Vec<Vec<u8>>> {
+    if format == Format::Table {
+        return Ok(vec![table(subject, lists)?]);
+    }
+    let piece = |lists: &[List<'_>]| {
+        let mut out = Vec::with_capacity(lists.iter().map(|list| 32 * list.hits.len()).sum());
+        lists.iter().try_for_each(|list| match format {
+            Format::Jsonl => json_line(subject, list, &mut out),
+            _ => rows(format, list, &mut out),
+        })?;
+        Ok(out)
+    };
+    lists.par_chunks(lists.len().div_ceil(4 * rayon::current_num_threads()).max(1)).map(piece).collect()
+}
+
+fn json_line(subject: Subject, list: &List<'_>, out: &mut Vec<u8>) -> Result<()> {
+    write!(out, "{{\"{}\": ", subject.columns()[0])?;
+    match list.id {
+        Some(id) => Format::Jsonl.push_id(id, out)?,
+        None => out.extend_from_slice(b"null"),
+    }
+    out.extend_from_slice(b", \"items\": [");
+    for (place, (item, _)) in list.items().enumerate() {
+        out.extend_from_slice(if place > 0 { b", " } else { b"" });
+        Format::Jsonl.push_id(item, out)?;
+    }
+    out.extend_from_slice(b"], \"scores\": [");
+    for (place, hit) in list.hits.iter().enumerate() {
+        out.extend_from_slice(if place > 0 { b", " } else { b"" });
+        serde_json::to_writer(&mut *out, &hit.score())?;
+    }
+    out.extend_from_slice(if list.fallback { b"], \"fallback\": true}\n" } else { b"]}\n" });
+    Ok(())
+}
+
+/// One row for each item. A fallback's scores are left empty, which marks it.
+fn rows(format: Format, list: &List<'_>, out: &mut Vec<u8>) -> Result<()> {
+    let (mut id, separator) = (Vec::new(), format.separator().as_bytes()[0]);
+    format.push_id(list.id.unwrap_or_default(), &mut id)?;
+    for ((item, score), rank) in list.items().zip(1u32..) {
+        out.extend_from_slice(&id);
+        out.push(separator);
+        out.extend_from_slice(itoa::Buffer::new().format(rank).as_bytes());
+        out.push(separator);
+        format.push_id(item, out)?;
+        out.push(separator);
+        if !list.fallback {
+            out.extend_from_slice(zmij::Buffer::new().format(score).as_bytes());
+        }
+        out.push(b'\n');
+    }
+    Ok(())
+}
+
+/// A block under its own heading, with columns as wide as its cells.
+fn table(subject: Subject, lists: &[List<'_>]) -> Result<Vec<u8>> {
+    let mut rows = vec![subject.columns().map(String::from)];
+    for list in lists {
+        let id = list.id.map_or("(history)".into(), |id| printable(id));
+        for ((item, score), rank) in list.items().zip(1u32..) {
+            let score = if list.fallback { "fallback".into() } else { format!("{score:.4}") };
+            rows.push([id.clone(), rank.to_string(), printable(item), score]);
+        }
+    }
+    let widths: [usize; 4] = std::array::from_fn(|n| rows.iter().map(|row| row[n].width()).max().unwrap_or(0));
+    let mut out = Vec::new();
+    for row in &rows {
+        let [a, b, c, d] = std::array::from_fn(|n| " ".repeat(widths[n] - row[n].width()));
+        let [id, rank, item, score] = row;
+        writeln!(out, "{id}{a}  {b}{rank}  {item}{c}  {d}{score}")?;
+    }
+    Ok(out)
+}
