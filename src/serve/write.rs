@@ -106,17 +106,17 @@ fn rows(format: Format, list: &List<'_>, out: &mut Vec<u8>) -> Result<()> {
 
 /// A block under its own heading, with columns as wide as its cells.
 fn table(subject: Subject, lists: &[List<'_>]) -> Result<Vec<u8>> {
-    let mut rows = vec![subject.columns().map(String::from)];
-    for list in lists {
-        let id = list.id.map_or("(history)".into(), |id| printable(id));
-        for ((item, score), rank) in list.items().zip(1u32..) {
-            let score = if list.fallback { "fallback".into() } else { format!("{score:.4}") };
-            rows.push([id.clone(), rank.to_string(), printable(item), score]);
-        }
-    }
-    let widths: [usize; 4] = std::array::from_fn(|n| rows.iter().map(|row| row[n].width()).max().unwrap_or(0));
+    let cells = |list: &List<'_>, place: usize| {
+        let (id, hit) = (list.id.map_or("(history)".into(), |id| printable(id)), list.hits[place]);
+        let score = if list.fallback { "fallback".into() } else { format!("{:.4}", hit.score()) };
+        [id, (place + 1).to_string(), printable(list.names.get(hit.item())), score]
+    };
+    // Making the cells twice takes far less memory than keeping them.
+    let body = lists.iter().flat_map(|list| (0..list.hits.len()).map(move |place| cells(list, place)));
+    let rows = std::iter::once(subject.columns().map(String::from)).chain(body);
+    let widths = rows.clone().fold([0; 4], |widths, row| std::array::from_fn(|n| widths[n].max(row[n].width())));
     let mut out = Vec::new();
-    for row in &rows {
+    for row in rows {
         let [a, b, c, d] = std::array::from_fn(|n| " ".repeat(widths[n] - row[n].width()));
         let [id, rank, item, score] = row;
         writeln!(out, "{id}{a}  {b}{rank}  {item}{c}  {d}{score}")?;
