@@ -1,0 +1,87 @@
+//! The model file: version 1 stays readable, and a bad file is refused.
+
+use bstr::ByteSlice;
+use mgcf_engine::serve::{List, Recommender, Similar};
+use mgcf_engine::store::Model;
+
+use crate::support::*;
+
+#[track_caller]
+fn assert_gives(list: List<'_>, expected: [(&str, f32); 3]) {
+    assert_eq!(list.items().map(|(item, _)| item).collect::<Vec<_>>(), expected.map(|(item, _)| item));
+    // Processors without fused multiply-add round the last place differently.
+    assert!(list.items().zip(expected).all(|((_, found), (_, score))| (found - score).abs() < 1e-6), "{:?}", list.hits);
+}
+
+#[test]
+fn the_version_1_file_gives_its_ids_and_recommendations() {
+    let model = fixture();
+    let users: [&[u8]; 7] = [b"007", b"7", b"1000000000000000", "Zoë".as_bytes(), b"Zo\xeb", b"-5", b"a b"];
+    assert!(model.users.iter().take(7).eq(users));
+    let items: [&[u8]; 6] = [b"caf\xe9", b"caf\xe8", "茶".as_bytes(), b"0451524934", b"12\" record", b"C:\\tea"];
+    assert_eq!([0, 1, 2, 42, 58, 68].map(|item| model.items.get(item)), items);
+    assert_eq!((model.users.len(), model.items.len(), model.config.dim), (81, 71, 12));
+    assert_eq!([&model.train, &model.valid, &model.test].map(|part| part.len()), [692, 96, 214]);
+
+    let recommender = Recommender::new(&model).unwrap();
+    let of = |user: &[u8]| recommender.recommend(user, 3).unwrap();
+    assert_gives(of(b"007"), [("sku-53", 0.047223), ("sku-34", 0.044355), ("sku-31", 0.039248)]);
+    assert_gives(of(b"7"), [("sku-10", 0.043010), ("sku-23", 0.039620), ("sku-38", 0.030006)]);
+    assert_gives(of(b"Zo\xeb"), [("sku-50", 0.050020), ("sku-39", 0.047883), ("sku-26", 0.047564)]);
+    let from_history = recommender.for_history(&[items[0], items[2]], 3).unwrap().0;
+    assert_gives(from_history, [("sku-57", 0.017215), ("sku-29", 0.015872), ("sku-11", 0.015381)]);
+    let similar = Similar::new(&model).unwrap().to("=SUM(A1)", 3).unwrap();
+    assert_gives(similar, [("sku-60", 0.717058), ("sku-26", 0.680545), ("sku-37", 0.674944)]);
+}
+
+#[test]
+fn a_large_model_reads_back_the_same() {
+    let (desk, mut model) = (Desk::new(), fixture());
+    // Each matrix then takes several reads.
+    model.config.dim *= 100;
+    for matrix in [&mut model.table, &mut model.user_vectors, &mut model.item_vectors, &mut model.history_vectors] {
+        *matrix = (0..matrix.len() * 100).map(|n| n as f32).collect();
+    }
+    model.save(desk.path("copy")).unwrap();
+    assert!(Model::load(desk.path("copy")).unwrap() == model);
+    let served = Model::load_to_serve(desk.path("copy")).unwrap();
+    assert!(served == Model { table: Vec::new(), ..model });
+    assert_fails(served.save(desk.path("copy")), "no table");
+}
+
+#[test]
+fn a_truncated_or_lengthened_file_is_refused() {
+    let desk = Desk::new();
+    for length in (0..16).chain((16..FIXTURE.len()).step_by(499)).chain([FIXTURE.len() - 1]) {
+        assert_fails(Model::load(desk.put("model", &FIXTURE[..length])), "truncated");
+    }
+    assert_fails(Model::load(desk.put("model", [FIXTURE, b"\0"].concat())), "damaged");
+}
+
+#[test]
+fn a_flipped_bit_is_refused_in_every_region() {
+    let desk = Desk::new();
+    let (length, header) = safetensors::SafeTensors::read_metadata(FIXTURE).unwrap();
+    let edges = header.tensors().into_values().flat_map(|info| [info.data_offsets.0, info.data_offsets.1 - 1]);
+    let places = (0..8 + length).chain(edges.map(|at| 8 + length + at)).chain((0..FIXTURE.len()).step_by(101));
+    for at in places {
+        let mut bytes = FIXTURE.to_vec();
+        bytes[at] ^= 1 << (at % 8);
+        let path = desk.put("bent", bytes);
+        assert_fails(Model::load(&path), "bent");
+        assert_fails(Model::load_to_serve(&path), "bent");
+    }
+}
+
+#[test]
+fn a_newer_or_foreign_file_is_named_as_such() {
+    let desk = Desk::new();
+    desk.put("newer", FIXTURE.replace(r#""format_version":"1""#, r#""format_version":"9""#));
+    desk.put("foreign", FIXTURE.replace("mgcf-engine model", "some other format"));
+    desk.put("text", "user,item\n1,2\n");
+    desk.refuses("recommend newer --all", 1, "format version 9, and this release reads up to 1");
+    desk.refuses("evaluate foreign", 1, "not an mgcf-engine model");
+    desk.refuses("export text --out vectors", 1, "is no model file");
+    std::fs::rename(desk.path("run/model.safetensors"), desk.path("run/checkpoint.safetensors")).unwrap();
+    desk.refuses("similar run --item 1", 1, "train --resume run");
+}
