@@ -1,8 +1,7 @@
 """Checks a run against independent tools: `python scripts/cross_check.py RUN`.
 
-safetensors opens the model file, NumPy loads the export and reproduces the scores of
-`recommend`, and ranx reproduces the metrics of `evaluate`. It needs those three
-packages, and a run with test pairs.
+safetensors opens the model file, NumPy loads the export and reproduces the scores of `recommend`, and ranx reproduces
+the metrics of `evaluate`. It needs those three packages, and a run with test pairs.
 """
 
 import argparse
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import ranx  # type: ignore[import-untyped]
+import ranx
 from numpy.testing import assert_allclose, assert_array_equal
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
@@ -50,10 +49,7 @@ def ids(model: Tensors, side: str) -> list[bytes]:
 
 def recommend(engine: Path, run: Path, model: Tensors) -> Lists:
     """The lists that the test score is taken on."""
-    users, items = (
-        {name: index for index, name in enumerate(ids(model, side))}
-        for side in ("user", "item")
-    )
+    users, items = ({name: index for index, name in enumerate(ids(model, side))} for side in ("user", "item"))
     flags = ["--all", "--exclude=train", "--format=tsv", f"-k{max(KS)}"]
     lists: Lists = {}
     for line in call(engine, "recommend", run, *flags).splitlines()[1:]:
@@ -80,15 +76,10 @@ def check_export(engine: Path, run: Path, model: Tensors, lists: Lists) -> None:
 def check_metrics(engine: Path, run: Path, model: Tensors, lists: Lists) -> None:
     """ranx gives the engine's metrics for the engine's lists."""
     wanted = {
-        str(user): {str(item): 1 for item in items}
-        for user, items in enumerate(pairs(model, "test"))
-        if len(items)
+        str(user): {str(item): 1 for item in items} for user, items in enumerate(pairs(model, "test")) if len(items)
     }
     # Places stand in for scores, because ranx breaks ties in its own way.
-    ranked = {
-        str(user): {str(item): -float(place) for place, item in enumerate(hits)}
-        for user, hits in lists.items()
-    }
+    ranked = {str(user): {str(item): -float(place) for place, item in enumerate(hits)} for user, hits in lists.items()}
     names = [f"{metric}@{k}" for k in KS for metric in METRICS]
     qrels = ranx.Qrels(wanted)
     theirs = ranx.evaluate(qrels, ranx.Run(ranked), names, make_comparable=True)
