@@ -1,7 +1,7 @@
 """Times the engine and the PyTorch baseline side by side, at equal settings, and prints the ratios.
 
-The engine reads DATA and hands the baseline the same pairs. On a GPU the baseline's faster mode counts, eager or
-graph, and the sparse product is also set against cuSPARSE.
+The engine reads DATA and hands the baseline the same pairs. The baseline's step is timed in two modes: on the CPU
+with gathered and with sampled products, and on a GPU eagerly and as a graph. On a GPU its sparse product is cuSPARSE.
 """
 
 import argparse
@@ -15,17 +15,18 @@ BASELINE = Path(__file__).with_name("torch_baseline.py")
 Timings = dict[str, float]
 
 
-def timings(*command: str | Path) -> Timings:
+def timings(*command: str) -> Timings:
     """The JSON on the last line that a command prints."""
     result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if result.returncode != 0:
-        raise SystemExit(f"failed: {' '.join(map(str, command))}")
+        raise SystemExit(f"failed: {' '.join(command)}")
     parsed: Timings = json.loads(result.stdout.splitlines()[-1])
     return parsed
 
 
-def show(work: str, engine: float, baseline: float) -> None:
-    print(f"| {work:<44} | {engine:>10.3f} | {baseline:>11.3f} | {baseline / engine:>5.1f}x |", flush=True)
+def show(work: str, engine: float, *baselines: float) -> None:
+    cells = [f"{baseline:.3f} ({baseline / engine:.1f}x)" for baseline in baselines] + [""] * (2 - len(baselines))
+    print(f"| {work:<36} | {engine:>10.3f} | {cells[0]:>20} | {cells[1]:>20} |", flush=True)
 
 
 def main() -> None:
@@ -35,24 +36,25 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--batch", type=int, nargs="+", default=[2048, 16384])
     parser.add_argument("--steps", default="15", help="timed steps")
-    parser.add_argument("--gather", action="store_true", help="pass --gather to the baseline")
     shared = {"dim": "64", "layers": "3", "candidates": "64"}
     for name, default in shared.items():
         parser.add_argument(f"--{name}", default=default)
     args = parser.parse_args()
     settings = [f"--{name}={getattr(args, name)}" for name in [*shared, "device"]]
-    engine = [args.engine, args.data, "--preset=paper", f"--runs={args.steps}", *settings]
-    modes = [[], ["--graph"]] if args.device == "cuda" else [["--gather"] if args.gather else []]
+    engine = [str(args.engine), args.data, "--preset=paper", f"--runs={args.steps}", *settings]
+    modes: dict[str, list[str]] = {"gathered": ["--gather"], "sampled": []}
+    if args.device == "cuda":
+        modes = {"eager": [], "graph": ["--graph"]}
 
-    print(f"| {'Work':<44} | Engine, ms | PyTorch, ms |  Ratio |\n|---|---:|---:|---:|")
+    print(f"| {'Milliseconds':<36} | {'Engine':>10} |" + "".join(f" {'PyTorch, ' + mode:>20} |" for mode in modes))
+    print("|---|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
+        baseline = [sys.executable, str(BASELINE), folder, f"--steps={args.steps}", *settings]
         for batch in args.batch:
             ours = timings(*engine, f"--batch={batch}", f"--write-pairs={folder}/train.txt")
-            baseline = [sys.executable, BASELINE, folder, f"--batch={ours['batch']}", f"--steps={args.steps}"]
-            extras = [] if batch == args.batch[-1] else ["--step-only"]
-            runs = [timings(*baseline, *settings, *mode, *extras) for mode in modes]
-            theirs = {name: min(run[name] for run in runs) for name in runs[0]}
-            show(f"Step at batch {ours['batch']:,}", ours["step_ms"], theirs["step_ms"])
+            steps = [timings(*baseline, f"--batch={ours['batch']}", "--only=step", *mode) for mode in modes.values()]
+            show(f"Step at batch {ours['batch']:,}", ours["step_ms"], *(run["step_ms"] for run in steps))
+        theirs = timings(*baseline, "--only=others")
     show("Rank all users, top 20", 1e3 * ours["rank_all_s"], 1e3 * theirs["rank_all_s"])
     show("Sparse product, 16 bits against f32", ours["spmm_ms"], theirs["spmm_ms"])
     exact = timings(*engine, "--precision=f32", f"--batch={args.batch[0]}")

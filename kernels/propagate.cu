@@ -48,16 +48,13 @@ DEVICE Wide share(const PropagateArgs& args, const Piece& piece, u32 slice, u32 
         const uint2 edges = part_of(args.offsets, piece.node, piece.index, piece.count);
         const u32 begin = edges.x + min(team, edges.y - edges.x);
         const u8* active = piece.node >= args.users ? args.active_inputs : nullptr;
-        if (active || args.values) {
-            add_rows<HALF>(sum, args.input, args.stride, slice, begin, edges.y, teams, [&](u32 at, Term& term) {
-                term = Term{args.indices[at], args.values ? args.values[at] : 1.0f};
-                return !active || active[term.source];
-            });
+        const auto gather = [&](auto entry) { add_rows<HALF>(sum, args.input, args.stride, slice, begin, edges.y, teams, entry); };
+        if (args.values) {
+            gather([&](u32 at, Term& term) { return term = Term{args.indices[at], args.values[at]}, !active || active[term.source]; });
+        } else if (active) {
+            gather([&](u32 at, Term& term) { return term = Term{args.indices[at], 1.0f}, active[term.source] != 0; });
         } else {
-            add_rows<HALF>(sum, args.input, args.stride, slice, begin, edges.y, teams, [&](u32 at, Term& term) {
-                term = Term{args.indices[at], 1.0f};
-                return true;
-            });
+            gather([&](u32 at, Term& term) { return term = Term{args.indices[at], 1.0f}, true; });
         }
         sum = sum * (1.0f / args.roots[piece.node]);
     }

@@ -31,24 +31,33 @@ DEVICE Thin pooled(const Layers& layers, u32 node, u32 slice) {
 // 1 / |x| from the lanes' shares of |x|², with the floor on the length that PyTorch's cosine has.
 DEVICE float inverse_norm(float squares) { return 1.0f / fmaxf(sqrtf(warp_sum(squares)), 1e-8f); }
 
-// Adds weight * row to `sum` for the entries begin, begin + step, ... before end. `entry(at, term)` gives
+// Adds weight * row to `sum` for the first `count` of the entries first, first + step, ...
+template <bool HALF, u32 N, class Entry>
+DEVICE void add_round(Slice<N>& sum, const u32* rows, u32 stride, u32 slice, u32 first, u32 step, u32 count, Entry entry) {
+    Term terms[IN_FLIGHT];
+    bool counts[IN_FLIGHT];
+    Packed<HALF, N> packed[IN_FLIGHT] = {};
+    // A spare place reads the first entry again, since a branch here would make the loads wait for each other.
+#pragma unroll
+    for (u32 n = 0; n < IN_FLIGHT; ++n) counts[n] = entry(first + (n < count ? n * step : 0), terms[n]) & (n < count);
+#pragma unroll
+    for (u32 n = 0; n < IN_FLIGHT; ++n) {
+        if (counts[n]) packed[n].load(rows, terms[n].source, stride, slice);
+    }
+#pragma unroll
+    for (u32 n = 0; n < IN_FLIGHT; ++n) sum.add(terms[n].weight, packed[n].unpack());
+}
+
+// The same for the entries begin, begin + step, ... before end, where step is a power of two. `entry(at, term)` gives
 // an entry, and says whether it counts.
 template <bool HALF, u32 N, class Entry>
 DEVICE void add_rows(Slice<N>& sum, const u32* rows, u32 stride, u32 slice, u32 begin, u32 end, u32 step, Entry entry) {
-    // Counting down keeps the loop right for offsets near 2^32.
-    for (int left = begin < end ? end - begin : 0; left > 0; left -= IN_FLIGHT * step) {
-        Term terms[IN_FLIGHT] = {};
-        bool counts[IN_FLIGHT];
-        Packed<HALF, N> packed[IN_FLIGHT] = {};
-#pragma unroll
-        for (u32 n = 0; n < IN_FLIGHT; ++n) counts[n] = int(n * step) < left && entry(end - left + n * step, terms[n]);
-#pragma unroll
-        for (u32 n = 0; n < IN_FLIGHT; ++n) {
-            if (counts[n]) packed[n].load(rows, terms[n].source, stride, slice);
-        }
-#pragma unroll
-        for (u32 n = 0; n < IN_FLIGHT; ++n) sum.add(terms[n].weight, packed[n].unpack());
+    u32 left = begin < end ? (end - begin + step - 1) >> (31 - __clz(step)) : 0;
+#pragma unroll 1
+    for (; left >= IN_FLIGHT; left -= IN_FLIGHT, begin += IN_FLIGHT * step) {
+        add_round<HALF>(sum, rows, stride, slice, begin, step, IN_FLIGHT, entry);
     }
+    if (left > 0) add_round<HALF>(sum, rows, stride, slice, begin, step, left, entry);
 }
 
 // The entries of a list of terms, for add_rows.

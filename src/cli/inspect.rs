@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use mgcf_engine::config::Settings;
 
 use super::data_args::DataArgs;
 
@@ -34,6 +35,10 @@ pub fn run(args: Args) -> Result<()> {
         if counts != [0, 0] {
             writeln!(out, "  {name:<20}{:>14}{:>14}", n(counts[0]), n(counts[1]))?;
         }
+    }
+    match Settings::default().resolve(&data) {
+        Ok(config) => writeln!(out, "\nAuto     {}", super::progress::settings(&config))?,
+        Err(reason) => writeln!(out, "\nAuto     this cannot be trained on: {reason}")?,
     }
     Ok(())
 }

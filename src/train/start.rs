@@ -17,6 +17,7 @@ impl Earlier {
     pub fn new(model: Model, config: &Config, data: &Dataset) -> Result<Self> {
         let (earlier, dim) = (model.config.dim, config.dim);
         ensure!(earlier == dim, "the earlier model has {earlier} dimensions, so --dim {dim} cannot start from it");
+        ensure!(!model.table.is_empty(), "a model that was loaded to serve has no table to start from");
         let trained = model.trained_pairs();
         let item_counts = trained.column_counts();
         let (users, items) = (model.users.lookup(), model.items.lookup());

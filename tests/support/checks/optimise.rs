@@ -9,15 +9,12 @@ use super::super::scene::{padded, random_matrix};
 use super::super::{assert_close, widened};
 use super::{Checked, checked};
 
+type Entries = Vec<(u32, Term)>;
+
 /// Targets with their terms, not yet grouped. One in a thousand goes to the last key.
-fn random_entries<B: Backend>(
-    backend: &B,
-    keys: usize,
-    count: usize,
-    rows: usize,
-) -> Result<(Groups<B>, Vec<(u32, Term)>)> {
+fn random_entries<B: Backend>(backend: &B, keys: usize, count: usize, rows: usize) -> Result<(Groups<B>, Entries)> {
     let entry = |n: u32| {
-        let target = if n % 1000 == 0 { keys as u32 - 1 } else { random::below(30, n, keys as u32) };
+        let target = if n.is_multiple_of(1000) { keys as u32 - 1 } else { random::below(30, n, keys as u32) };
         (target, Term { source: random::below(31, n, rows as u32), weight: random::unit(32, n) - 0.5 })
     };
     let entries: Vec<_> = (0..count as u32).map(entry).collect();
@@ -31,12 +28,7 @@ fn targets<B: Backend>(backend: &B, entries: &[(u32, Term)]) -> Result<B::Buffer
     backend.upload(&entries.iter().map(|entry| entry.0).collect::<Vec<_>>())
 }
 
-pub fn random_groups<B: Backend>(
-    backend: &B,
-    keys: usize,
-    count: usize,
-    rows: usize,
-) -> Result<(Groups<B>, Vec<(u32, Term)>)> {
+pub fn random_groups<B: Backend>(backend: &B, keys: usize, count: usize, rows: usize) -> Result<(Groups<B>, Entries)> {
     let (mut groups, entries) = random_entries(backend, keys, count, rows)?;
     backend.group(&targets(backend, &entries)?, &mut groups)?;
     Ok((groups, entries))
@@ -83,14 +75,13 @@ pub fn adam<B: Backend>(backend: &B, blocks: usize, samples: usize) -> Checked<'
     let parameter = |values: &[f32]| {
         anyhow::Ok(Parameter { values: backend.upload(values)?, ..Parameter::new(backend, values.len())? })
     };
-    let buffers = (parameter(&start[0])?, parameter(&start[1])?, backend.upload(&[Clock::start(0.01, 0.1)])?);
+    let mut buffers = (parameter(&start[0])?, parameter(&start[1])?, backend.upload(&[Clock::start(0.01, 0.1)])?);
     let (large, small, on_device) =
         (backend.upload(&gradients[0])?, backend.upload(&gradients[1])?, backend.upload(&losses)?);
     let run = move |(first, second, clock): &mut (Parameter<B>, Parameter<B>, B::Buffer<Clock>)| {
         backend.adam(clock, &mut [(first, &large), (second, &small)])?;
         backend.tick(&on_device, clock)
     };
-    let mut buffers = buffers;
     run(&mut buffers).and(run(&mut buffers))?;
     checked(buffers, run, |(first, second, clock)| {
         for ((parameter, start), gradient) in [first, second].into_iter().zip(&start).zip(&gradients) {
