@@ -9,10 +9,10 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use mgcf_engine::backend::{Backend, Device};
-use mgcf_engine::data::Csr;
+use mgcf_engine::backend::{Backend, Device, Lists, TopK};
+use mgcf_engine::model::LightGcn;
 use mgcf_engine::random;
-use mgcf_engine::rank::{Ranker, Task};
+use mgcf_engine::rank::resident::{catalogue, in_range, measure};
 use mgcf_engine::train::{Order, Step};
 
 use common::{Args, median, median_seconds};
@@ -56,19 +56,21 @@ fn run<B: Backend>(backend: &B, device: &Device, args: &Args) -> Result<()> {
 
     let step_seconds = median_seconds(backend, args.runs, || step.run(backend))?;
     let table = backend.read(&step.encoder.table.values)?;
-    ensure!(Ranker::accepts(&table) && !table.iter().copied().eq(start), "the timed steps did not train the table");
+    ensure!(in_range(&table) && !table.iter().copied().eq(start), "the timed steps did not train the table");
     drop(table);
 
     let forward_seconds = match config.layers {
         0 => 0.0,
         layers => median_seconds(backend, args.runs, || step.encoder.forward(backend, None))? / layers as f64,
     };
+    let (seen, mut hits) = (Lists::upload(backend, &pairs)?, backend.zeros(pairs.rows() * config.k)?);
     let mut rankings = Vec::new();
     for _ in 0..4 {
         let began = Instant::now();
-        rank_all(backend, device, &mut step, &pairs, config.k)?;
+        rank_all(backend, &mut step.encoder, TopK { excluded: &seen, k: config.k, hits: &mut hits })?;
         rankings.push(began.elapsed().as_secs_f64());
     }
+    ensure!(backend.read(&hits)?.iter().any(|hit| !hit.is_empty()), "the lists are empty");
     let result = serde_json::json!({
         "device": device.name(),
         "batch": config.batch,
@@ -81,19 +83,16 @@ fn run<B: Backend>(backend: &B, device: &Device, args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// All that validation does for its lists: from the table to every user's top K in main memory.
-fn rank_all<B: Backend>(backend: &B, device: &Device, step: &mut Step<B>, pairs: &Csr, k: usize) -> Result<()> {
-    step.encoder.forward(backend, None)?;
-    let (layers, nodes) = (step.encoder.layers(), (0..step.encoder.graph.nodes() as u32).collect::<Vec<_>>());
-    let dim = layers.layout().dim;
-    let mut pooled = backend.zeros(nodes.len() * dim)?;
-    backend.pool(layers, &backend.upload(&nodes)?, &mut pooled)?;
-    let pooled = backend.read(&pooled)?;
-    let (users, items) = pooled.split_at(pairs.rows() * dim);
-    let ranker = Ranker::new(device, items, dim, &nodes[..pairs.columns()])?;
-    for (block, vectors) in nodes[..pairs.rows()].chunks(Task::block(k)).zip(users.chunks(Task::block(k) * dim)) {
-        let hits = ranker.top_k(vectors, &Csr::united_rows(&[pairs], block), k)?;
-        ensure!(hits.iter().any(|hit| !hit.is_empty()), "the lists are empty");
-    }
-    Ok(())
+/// From the table to every user's top K. As in the baseline, the seen items and the lists stay on the device.
+fn rank_all<B: Backend>(backend: &B, encoder: &mut LightGcn<B>, lists: TopK<'_, B>) -> Result<()> {
+    encoder.forward(backend, None)?;
+    let (layers, nodes) = (encoder.layers(), (0..encoder.graph.nodes() as u32).collect::<Vec<_>>());
+    let (users, items) = nodes.split_at(encoder.graph.users);
+    let vectors = |nodes: &[u32]| {
+        measure(backend, encoder.pool(backend, nodes, layers.rows.len())?, nodes.len(), layers.layout().dim)
+    };
+    let items = catalogue(backend, &vectors(items)?, (0..items.len() as u32).map(|item| (item, item)))?;
+    backend.top_k(&vectors(users)?, &items, lists)?;
+    // Reading anything waits for the device.
+    backend.read(&items.bounds).map(drop)
 }

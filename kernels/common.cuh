@@ -28,6 +28,7 @@ constexpr u32 FULL = 0xFFFFFFFFu;
 constexpr u32 MAX_DIM = 512;
 constexpr u32 MAX_LAYERS = 8;
 constexpr u32 MAX_CANDIDATES = 1024;
+constexpr u32 PANEL = 64;
 
 struct Clock {
     u64 step;

@@ -1,4 +1,4 @@
-// Ranking. A list belongs to one warp, and is kept in order as packed hits (see Hit in src/backend/buffers.rs).
+// Ranking. A list belongs to one warp, and is kept in order as packed hits (see Hit in src/backend/ranking.rs).
 #include "common.cuh"
 
 struct Lists {
@@ -74,14 +74,14 @@ KERNEL(top_k_of_scores, TopKOfScoresArgs, THREADS) {
 
 struct TopKArgs {
     Lists lists;
-    const float* queries;
+    const float *queries, *lengths;
     const u32* items;
     const float *panels, *bounds;
     u32 count, dim;
 };
-static_assert(sizeof(TopKArgs) == 72);
+static_assert(sizeof(TopKArgs) == 80);
 
-constexpr u32 RANK_THREADS = 256, PANEL = 64;
+constexpr u32 RANK_THREADS = 256;
 constexpr u32 TILE_QUERIES = 64, TILE_ITEMS = 256, TILE_DEPTH = 16;
 // Lists up to this long stay in shared memory until the end.
 constexpr u32 SHORT_LIST = 32;
@@ -90,7 +90,6 @@ struct alignas(16) Tile {
     float items[TILE_DEPTH][TILE_ITEMS];
     float queries[TILE_DEPTH][TILE_QUERIES + 4];  // padded, to spread a column's stores over the banks
     u64 lists[TILE_QUERIES][SHORT_LIST];
-    float norms[TILE_QUERIES];
 };
 
 // Copies columns depth .. depth + 16 of the block's queries, and of the items from `first` on, with zeros past the ends.
@@ -154,18 +153,11 @@ KERNEL(top_k, TopKArgs, RANK_THREADS, 2) {
     const u32 k = args.lists.k, local = 8 * warp_in_block(), own = blockIdx.x * TILE_QUERIES + local;
     const u32 count = own < args.lists.queries ? min(8u, args.lists.queries - own) : 0;
     const auto list = [&](u32 n) { return k <= SHORT_LIST ? tile.lists[local + n] : row_at(args.lists.hits, own + n, k); };
-    for (u32 n = 0; n < count; ++n) {
-        const float* vector = row_at(args.queries, own + n, args.dim);
-        double squares = 0;
-        for (u32 column = lane(); column < args.dim; column += 32) squares += double(vector[column]) * vector[column];
-        squares = warp_sum(squares);
-        if (lane() == 0) tile.norms[local + n] = sqrt(squares);
-        clear(list(n), k);
-    }
+    for (u32 n = 0; n < count; ++n) clear(list(n), k);
 
     for (u32 first = 0; first < args.count; first += TILE_ITEMS) {
         const float bound = args.bounds[first / PANEL];
-        const bool open = __any_sync(FULL, lane() < count && tile.norms[local + lane()] * bound >= score_of(list(lane())[k - 1]));
+        const bool open = __any_sync(FULL, lane() < count && args.lengths[own + lane()] * bound >= score_of(list(lane())[k - 1]));
         if (!__syncthreads_or(open)) break;
         float scores[8][8] = {};
         for (u32 depth = 0; depth < args.dim; depth += TILE_DEPTH) {

@@ -1,4 +1,4 @@
-//! The data that operations work on. `kernels/common.cuh` mirrors the plain structs.
+//! The data that training works on. `kernels/common.cuh` mirrors the plain structs.
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
@@ -261,57 +261,5 @@ impl<M: Memory> Units<M> {
     /// Room for `items` items.
     pub fn new(memory: &M, items: usize, layout: Layout) -> Result<Self> {
         Ok(Self { directions: Rows::new(memory, items, layout)?, inverse_norms: memory.zeros(items)? })
-    }
-}
-
-/// Item vectors arranged for ranking: longest first, so that a query can stop once no later item can enter its list.
-pub struct Catalogue<M: Memory> {
-    /// The number of items.
-    pub count: usize,
-    /// The columns of a vector.
-    pub dim: usize,
-    /// The item at each position.
-    pub items: M::Buffer<u32>,
-    /// panels × dim × [`PANEL`](super::PANEL), padded with zeros.
-    pub panels: M::Buffer<f32>,
-    /// For each panel, a length that no vector from there on reaches, with room for rounding.
-    pub bounds: M::Buffer<f32>,
-}
-
-/// An item and its score, packed so that the better hit is the larger number: the higher score, and then the lower
-/// item. Zero is an empty place in a list.
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
-pub struct Hit(u64);
-
-impl Hit {
-    /// Packs an item with its score, which must not be NaN.
-    #[inline(always)]
-    pub fn new(item: u32, score: f32) -> Self {
-        // Adding zero turns −0 into +0, so that the two tie.
-        let bits = (score + 0.0).to_bits();
-        let ordered = if bits >> 31 == 0 { bits | 1 << 31 } else { !bits };
-        Self(u64::from(ordered) << 32 | u64::from(!item))
-    }
-
-    /// Whether this is an empty place.
-    #[inline(always)]
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    /// The item.
-    pub fn item(self) -> u32 {
-        !self.0 as u32
-    }
-
-    /// The score; minus infinity for an empty place.
-    #[inline(always)]
-    pub fn score(self) -> f32 {
-        match (self.0 >> 32) as u32 {
-            0 => f32::NEG_INFINITY,
-            ordered if ordered >> 31 == 1 => f32::from_bits(ordered ^ 1 << 31),
-            ordered => f32::from_bits(!ordered),
-        }
     }
 }

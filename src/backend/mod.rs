@@ -10,17 +10,19 @@ mod device;
 mod layout;
 mod memory;
 mod ops;
+mod ranking;
 
 use std::borrow::Cow;
 
 use anyhow::Result;
 use bytemuck::Pod;
 
-pub use buffers::{Batch, Catalogue, Clock, Graph, Groups, Hit, Lists, Parameter, Rows, SampleGradients, Term, Units};
+pub use buffers::{Batch, Clock, Graph, Groups, Lists, Parameter, Rows, SampleGradients, Term, Units};
 pub use device::{Device, DeviceChoice};
 pub use layout::{BLOCK, Layout, MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, PANEL, Precision};
 pub use memory::{Memory, Tally, ensure_fits, host_free_bytes};
 pub use ops::{Addend, Layers, Loss, Output, Propagate, Rince, Sample, Skip, TopK};
+pub use ranking::{Catalogue, Hit, Vectors};
 
 /// A device that can train and rank.
 pub trait Backend: Memory + Send + Sync + 'static {
@@ -118,8 +120,20 @@ pub trait Backend: Memory + Send + Sync + 'static {
     /// Ends a step: adds the means of its `losses` to the clock, and advances it.
     fn tick(&self, losses: &Self::Buffer<[f32; 3]>, clock: &mut Self::Buffer<Clock>) -> Result<()>;
 
+    /// The Euclidean length of each row of `dim` values.
+    fn lengths(&self, vectors: &Self::Buffer<f32>, dim: usize, lengths: &mut Self::Buffer<f32>) -> Result<()>;
+
+    /// Copies the given `rows` of `vectors`, in order, into the panels of a [`Catalogue`].
+    fn arrange(
+        &self,
+        vectors: &Self::Buffer<f32>,
+        dim: usize,
+        rows: &Self::Buffer<u32>,
+        panels: &mut Self::Buffer<f32>,
+    ) -> Result<()>;
+
     /// The best items for each query by dot product, summed in the order of the columns.
-    fn top_k(&self, queries: &Self::Buffer<f32>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()>;
+    fn top_k(&self, queries: &Vectors<Self>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()>;
 
     /// The best items in each row of a given queries × `items` block of scores.
     fn top_k_of_scores(&self, scores: &Self::Buffer<f32>, items: usize, op: TopK<'_, Self>) -> Result<()>;

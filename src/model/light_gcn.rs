@@ -69,6 +69,14 @@ impl<B: Backend> LightGcn<B> {
         Ok(())
     }
 
+    /// The mean of the first `depth` layers of each of `nodes`, as rows of `dim` floats.
+    pub fn pool(&self, backend: &B, nodes: &[u32], depth: usize) -> Result<B::Buffer<f32>> {
+        let layers = Layers { graph: &self.graph, rows: &self.layers[..depth] };
+        let mut pooled = backend.zeros(nodes.len() * layers.layout().dim)?;
+        backend.pool(layers, &backend.upload(nodes)?, &mut pooled)?;
+        Ok(pooled)
+    }
+
     /// Computes the table's gradient G⁰ + Â(G¹ + Â(G² + …)) from the inside out. Â is symmetric and the layers
     /// are linear, so this is the forward product again, and it may overwrite layers 1 to L.
     /// Only `active` users may have a gradient of their own.

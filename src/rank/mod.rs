@@ -2,9 +2,10 @@
 
 mod metrics;
 mod ranker;
+pub mod resident;
 mod task;
 
 pub use crate::backend::Hit;
 pub use metrics::UserScores;
-pub use ranker::{Ranker, catalogue, gather};
+pub use ranker::{Ranker, gather};
 pub use task::{Popular, Task};

@@ -17,7 +17,7 @@ pub fn device_for(choice: DeviceChoice, model: &Model, queries: usize) -> Result
     if choice == DeviceChoice::Auto && work < WORK_PER_THREAD * rayon::current_num_threads() as f64 {
         return Ok((cpu()?, "this is too little work to start a GPU for".into()));
     }
-    Device::choose(choice, size_of_val(model.item_vectors.as_slice()) as u64 + BLOCK_BYTES)
+    Device::choose(choice, 2 * size_of_val(model.item_vectors.as_slice()) as u64 + BLOCK_BYTES)
 }
 
 pub(super) fn cpu() -> Result<Device> {

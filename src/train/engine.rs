@@ -7,9 +7,12 @@ use rayon::prelude::*;
 
 use super::order::Order;
 use super::step::Step;
-use crate::backend::{Backend, Clock, Device, Layers, Parameter};
+use crate::backend::{Backend, Clock, Device, Parameter};
 use crate::config::Config;
 use crate::data::Csr;
+use crate::rank::Task;
+use crate::rank::resident::{catalogue, measure, top_k};
+use crate::summary::Metrics;
 
 /// The rows that pass between host and device at a time.
 const ROWS: usize = 1 << 14;
@@ -46,6 +49,9 @@ pub trait Engine: Send {
 
     /// The mean of the first `depth` layers of each node; zero for a node without pairs.
     fn pool(&self, nodes: &[u32], depth: usize) -> Result<Vec<f32>>;
+
+    /// Propagates, and scores the vectors on held-out pairs where they are.
+    fn score(&mut self, task: &Task<'_>, k: usize) -> Result<Option<Metrics>>;
 
     /// Frees Adam's moments. No step may follow.
     fn retire(&mut self) -> Result<()>;
@@ -116,17 +122,32 @@ impl<B: Backend> Engine for Running<B> {
     }
 
     fn pool(&self, nodes: &[u32], depth: usize) -> Result<Vec<f32>> {
-        let all = self.step.encoder.layers();
-        let (layers, dim) = (Layers { rows: &all.rows[..depth], ..all }, all.layout().dim);
+        let dim = self.step.encoder.layers().layout().dim;
         let mut vectors = vec![0.0; nodes.len() * dim];
         for (nodes, vectors) in nodes.chunks(ROWS).zip(vectors.chunks_mut(ROWS * dim)) {
             let positions: Vec<u32> = nodes.iter().filter_map(|&node| self.order.position(node)).collect();
-            let mut pooled = self.backend.zeros(positions.len() * dim)?;
-            self.backend.pool(layers, &self.backend.upload(&positions)?, &mut pooled)?;
+            let pooled = self.step.encoder.pool(&self.backend, &positions, depth)?;
             let trained = vectors.chunks_mut(dim).zip(nodes).filter(|&(_, &node)| self.order.position(node).is_some());
             trained.zip(self.backend.read(&pooled)?.chunks(dim)).for_each(|((out, _), row)| out.copy_from_slice(row));
         }
         Ok(vectors)
+    }
+
+    fn score(&mut self, task: &Task<'_>, k: usize) -> Result<Option<Metrics>> {
+        self.propagate()?;
+        let (backend, encoder, order) = (&self.backend, &self.step.encoder, &self.order);
+        let (layers, users) = (encoder.layers(), encoder.graph.users);
+        let vectors = |positions: &[u32]| {
+            measure(backend, encoder.pool(backend, positions, layers.rows.len())?, positions.len(), layers.layout().dim)
+        };
+        let positions: Vec<u32> = (users as u32..order.nodes.len() as u32).collect();
+        let items = (0..).zip(order.nodes[users..].iter().map(|node| node - order.first_item));
+        let items = catalogue(backend, &vectors(&positions)?, items)?;
+        task.score(&[k], |users, excluded, k| {
+            // The task ignores the list of a user without pairs, so any vector serves.
+            let positions: Vec<u32> = users.iter().map(|&user| order.position(user).unwrap_or(0)).collect();
+            top_k(backend, &items, &vectors(&positions)?, excluded, k)
+        })
     }
 
     fn retire(&mut self) -> Result<()> {

@@ -3,6 +3,7 @@
 //! A [`Trainer`] turns a data set in memory into a model. A [`Run`] does that from files to files, with checkpoints.
 
 mod checkpoint;
+mod conclude;
 mod engine;
 mod event;
 mod order;

@@ -20,6 +20,8 @@ const ABSENT: u32 = u32::MAX;
 pub struct Order {
     /// The node at each position: users, and then items.
     pub nodes: Vec<u32>,
+    /// The node of item 0.
+    pub first_item: u32,
     positions: Vec<u32>,
 }
 
@@ -46,7 +48,7 @@ impl Order {
             pairs.row(user as usize).iter().map(move |&item| (position, item_position(item)))
         });
         let renumbered = Csr::from_pairs(users.len(), items.len(), renumbered);
-        (Self { nodes, positions }, renumbered)
+        (Self { nodes, first_item: pairs.rows() as u32, positions }, renumbered)
     }
 
     /// A node's position, if it has a pair.

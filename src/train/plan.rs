@@ -28,7 +28,7 @@ impl Plan {
         let nodes = (size.users + size.items) as u64;
         let (table, items) = (nodes * 4 * config.layout().stride() as u64, (size.items * 4 * config.dim) as u64);
 
-        let (device, reason) = Device::choose(choice, Step::<Cuda>::bytes(config, size)? + items + SLACK)?;
+        let (device, reason) = Device::choose(choice, Step::<Cuda>::bytes(config, size)? + 2 * items + SLACK)?;
         let best = if config.valid_users > 0 { table } else { 0 };
         let training = match device {
             // The model's tables take the place of Adam's moments at the end.

@@ -10,8 +10,9 @@ use super::{Event, Interrupted, Observer};
 use crate::backend::{Clock, Device};
 use crate::config::Config;
 use crate::data::Dataset;
-use crate::rank::{Ranker, Task};
-use crate::summary::{Epoch, Metrics};
+use crate::rank::Task;
+use crate::rank::resident::NotFinite;
+use crate::summary::Epoch;
 
 /// A run in progress.
 pub struct Session<'a> {
@@ -62,7 +63,7 @@ impl Session<'_> {
                 !stopped
             })?;
             self.progress.epoch_seconds += began.elapsed().as_secs_f64();
-            self.ensure_finite(engine.clock()?.losses.iter().all(|loss| loss.is_finite()))?;
+            ensure!(engine.clock()?.losses.iter().all(|loss| loss.is_finite()), NotFinite);
             if taken + done == end {
                 let epoch = self.end_epoch(engine)?;
                 stopped |= (self.observer)(Event::Epoch(&epoch)).is_break();
@@ -97,31 +98,8 @@ impl Session<'_> {
             bpr,
             rince,
             l2,
-            valid: if due { self.validate(engine)? } else { None },
+            valid: if due { engine.score(&self.validation, config.k)? } else { None },
         })
-    }
-
-    fn validate(&mut self, engine: &mut dyn Engine) -> Result<Option<Metrics>> {
-        let (data, depth) = (self.data, self.config.layers + 1);
-        engine.propagate()?;
-        let nodes: Vec<u32> = (data.users.len()..data.users.len() + data.items.len()).map(|node| node as u32).collect();
-        let items = engine.pool(&nodes, depth)?;
-        self.ensure_finite(Ranker::accepts(&items))?;
-        let ranker = Ranker::new(self.device, &items, self.config.dim, &data.train.occupied_columns())?;
-        drop(items);
-        self.validation
-            .score(&[self.config.k], |users, excluded, k| ranker.top_k(&engine.pool(users, depth)?, excluded, k))
-    }
-
-    /// Ends the run if its numbers have left the range of f32.
-    pub fn ensure_finite(&mut self, finite: bool) -> Result<()> {
-        ensure!(
-            finite,
-            "training diverged by epoch {}: the loss or the vectors are not finite numbers; \
-             lower --lr, --l2 or --rince-weight, or raise --temperature",
-            (self.epochs().len() + 1).min(self.last_epoch())
-        );
-        Ok(())
     }
 
     /// Brings the run's total time up to date.

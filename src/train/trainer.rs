@@ -7,15 +7,17 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use super::checkpoint::{self, Checkpoint, Progress};
+use super::conclude::conclude;
 use super::engine::{self, Engine, Part};
 use super::plan::Plan;
 use super::session::Session;
 use super::start::{self, Earlier};
 use super::{Event, Interrupted, Observer};
-use crate::backend::DeviceChoice;
+use crate::backend::{Device, DeviceChoice};
 use crate::config::{Config, Settings};
 use crate::data::{Csr, Dataset};
-use crate::rank::{Ranker, Task};
+use crate::rank::Task;
+use crate::rank::resident::NotFinite;
 use crate::store::Model;
 use crate::store::tensors::Reader;
 use crate::summary::Summary;
@@ -91,8 +93,8 @@ impl Trainer {
 
     pub(super) fn device(&self) -> DeviceChoice {
         match self.plan.device {
-            crate::backend::Device::Cpu(_) => DeviceChoice::Cpu,
-            crate::backend::Device::Cuda(_) => DeviceChoice::Cuda,
+            Device::Cpu(_) => DeviceChoice::Cpu,
+            Device::Cuda(_) => DeviceChoice::Cuda,
         }
     }
 
@@ -120,76 +122,28 @@ impl Trainer {
         let started = Event::Started { data: &data.report, config: &config, device: &chosen, memory: host_bytes };
         ensure!(observer(started).is_continue(), Interrupted);
 
-        pool.install(|| {
-            let mut session = Session {
-                config: &config,
-                data: &data,
-                device: &device,
-                validation: Task::new(&data.valid, vec![&data.train], &data.train).sampled(config.valid_users),
-                observer: &mut *observer,
-                checkpoint,
-                progress,
-                best_table: Vec::new(),
-                counted: Instant::now(),
-            };
+        let session = Session {
+            config: &config,
+            data: &data,
+            device: &device,
+            validation: Task::new(&data.valid, vec![&data.train], &data.train).sampled(config.valid_users),
+            observer: &mut *observer,
+            checkpoint,
+            progress,
+            best_table: Vec::new(),
+            counted: Instant::now(),
+        };
+        let outcome = pool.install(|| {
+            let mut session = session;
             let refit_pairs = config.refit.then(|| data.train.union(&data.valid));
-            let trained_pairs = refit_pairs.as_ref().unwrap_or(&data.train);
             let engine = fit(&mut session, refit_pairs.as_ref(), earlier, saved)?;
-            let tables = Tables::of(&mut session, engine, trained_pairs)?;
-
-            let test = Task::new(&data.test, vec![&data.train, &data.valid], trained_pairs);
-            let ranker = Ranker::new(&device, &tables.items, config.dim, &trained_pairs.occupied_columns())?;
-            let mut done = 0;
-            let test_scores = test.score(&[config.k], |users, excluded, k| {
-                ensure!(
-                    (session.observer)(Event::Testing { done, users: test.users().len() }).is_continue(),
-                    Interrupted
-                );
-                done += users.len();
-                ranker.top_k(&crate::rank::gather(&tables.users, config.dim, users), excluded, k)
-            })?;
-            let (valid_popularity, test_popularity) =
-                (session.validation.popularity(&[config.k])?, test.popularity(&[config.k])?);
-
-            session.count_time();
-            let (best, progress) = (session.best_epoch().cloned(), session.progress);
-            let summary = Summary {
-                model: config.model,
-                device: device.kind().into(),
-                device_name: device.name().into(),
-                threads,
-                config: config.clone(),
-                data: data.report.clone(),
-                best_epoch: best.as_ref().map_or(progress.epochs.len(), |best| best.epoch),
-                epochs: progress.epochs,
-                refit_epochs: progress.refit_epochs.unwrap_or_default(),
-                valid: best.and_then(|best| best.valid),
-                test: test_scores,
-                valid_popularity,
-                test_popularity,
-                seconds: progress.seconds,
-                checkpoint_seconds: progress.checkpoint_seconds,
-            };
-            Ok((tables, summary))
-        })
-        .map(
-            |(Tables { table, users: user_vectors, items: item_vectors, history: history_vectors }, summary)| {
-                let Dataset { users, items, train, valid, test, .. } = data;
-                let model = Model {
-                    config,
-                    users,
-                    items,
-                    train,
-                    valid,
-                    test,
-                    table,
-                    user_vectors,
-                    item_vectors,
-                    history_vectors,
-                };
-                Trained { model, summary }
-            },
-        )
+            conclude(session, engine, refit_pairs.as_ref().unwrap_or(&data.train))
+        });
+        let (tables, summary) = outcome.map_err(|error| match error.is::<NotFinite>() {
+            true => error.context("training diverged (lower --lr, --l2 or --rince-weight, or raise --temperature)"),
+            false => error,
+        })?;
+        Ok(Trained { model: tables.into_model(config, data), summary })
     }
 }
 
@@ -221,43 +175,4 @@ fn fit(
     let epochs = session.last_epoch();
     let _ = (session.observer)(Event::Refitting { epochs });
     train_on(session, refit_pairs)
-}
-
-/// The arrays of a [`Model`].
-struct Tables {
-    table: Vec<f32>,
-    users: Vec<f32>,
-    items: Vec<f32>,
-    history: Vec<f32>,
-}
-
-impl Tables {
-    /// The best epoch's tables, or without validation the last one's.
-    fn of(session: &mut Session<'_>, mut engine: Box<dyn Engine>, pairs: &Csr) -> Result<Self> {
-        let (&Config { dim, layers, .. }, stride) = (session.config, session.config.layout().stride());
-        engine.retire()?;
-        let nodes: Vec<u32> = (0..(pairs.rows() + pairs.columns()) as u32).collect();
-        let mut table = vec![0.0; nodes.len() * dim];
-        {
-            let best = std::mem::take(&mut session.best_table);
-            let rows = if best.is_empty() { engine.read(Part::Values)? } else { best.into() };
-            for (&node, row) in engine.order().nodes.iter().zip(rows.chunks(stride)) {
-                table[node as usize * dim..][..dim].copy_from_slice(&row[..dim]);
-            }
-        }
-        engine.write(Part::Values, &|node, row| row.copy_from_slice(&table[node as usize * dim..][..dim]))?;
-        engine.propagate()?;
-
-        let (user_nodes, item_nodes) = nodes.split_at(pairs.rows());
-        let (users, items) = (engine.pool(user_nodes, layers + 1)?, engine.pool(item_nodes, layers + 1)?);
-        session.ensure_finite(Ranker::accepts(&users) && Ranker::accepts(&items))?;
-        // A user's layer l is the sum of their items' layers l − 1, each over the roots of the two degrees.
-        let below = layers.max(1);
-        let mut history = engine.pool(item_nodes, below)?;
-        for (row, degree) in history.chunks_mut(dim).zip(pairs.column_counts()) {
-            let factor = below as f32 / (layers + 1) as f32 / (degree.max(1) as f32).sqrt();
-            row.iter_mut().for_each(|value| *value *= factor);
-        }
-        Ok(Self { table, users, items, history })
-    }
 }

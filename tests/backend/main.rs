@@ -13,6 +13,7 @@ mod steps;
 mod support;
 
 use anyhow::Result;
+use mgcf_engine::backend::Device;
 use mgcf_engine::backend::cpu::Cpu;
 use mgcf_engine::backend::cuda::Cuda;
 
@@ -48,6 +49,7 @@ on_every_device!(
     ranking::top_k_matches_a_full_sort,
     ranking::the_lower_item_wins_a_tie,
     ranking::top_k_of_given_scores_matches_a_full_sort,
+    ranking::vectors_that_are_not_finite_are_refused,
     steps::the_whole_gradient_passes_finite_differences,
     steps::mixed_precision_stays_near_f32,
     steps::an_epoch_visits_each_pair_once,
@@ -71,7 +73,7 @@ fn no_kernel_spills_on_any_architecture() {
 #[test]
 #[ignore = "needs a CUDA driver"]
 fn cuda_ranks_exactly_as_the_cpu_does() -> Result<()> {
-    ranking::two_devices_agree_bit_for_bit(&Cuda::open(0)?, &Cpu::new()?)
+    ranking::two_devices_agree_bit_for_bit([Device::Cuda(Cuda::open(0)?), Device::Cpu(Cpu::new()?)])
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! Top-K.
 
 use anyhow::Result;
-use mgcf_engine::backend::{Backend, Hit, Lists, TopK};
+use mgcf_engine::backend::{Backend, Device};
 use mgcf_engine::random;
-use mgcf_engine::rank::catalogue;
+use mgcf_engine::rank::Ranker;
+use mgcf_engine::rank::resident::{NotFinite, measure};
 
 use crate::graphs::skewed;
 use crate::support::checks;
@@ -47,19 +48,21 @@ pub fn top_k_of_given_scores_matches_a_full_sort(backend: &impl Backend) -> Resu
     Ok(())
 }
 
-pub fn two_devices_agree_bit_for_bit(first: &impl Backend, second: &impl Backend) -> Result<()> {
-    fn lists(backend: &impl Backend) -> Result<Vec<Hit>> {
-        let catalogue = catalogue(backend, &vectors(2, 500, 50, 3.0), 50, &(0..500).collect::<Vec<_>>())?;
-        let (excluded, mut hits) = (Lists::upload(backend, &skewed(30, 500, 4))?, backend.zeros(30 * 20)?);
-        backend.top_k(
-            &backend.upload(&vectors(1, 30, 50, 3.0))?,
-            &catalogue,
-            TopK { excluded: &excluded, k: 20, hits: &mut hits },
-        )?;
-        Ok(backend.read(&hits)?.into_owned())
+pub fn vectors_that_are_not_finite_are_refused(backend: &impl Backend) -> Result<()> {
+    for bad in [f32::NAN, f32::NEG_INFINITY, 1e30] {
+        let values = backend.upload(&[[1.0; 79].as_slice(), &[bad]].concat())?;
+        assert!(measure(backend, values, 2, 40).is_err_and(|error| error.is::<NotFinite>()));
     }
-    let hits = lists(first)?;
+    Ok(())
+}
+
+pub fn two_devices_agree_bit_for_bit(devices: [Device; 2]) -> Result<()> {
+    let [first, second] = devices.map(|device| {
+        let ranker = Ranker::new(&device, &vectors(2, 500, 50, 3.0), 50, &(0..500).collect::<Vec<_>>())?;
+        ranker.top_k(&vectors(1, 30, 50, 3.0), &skewed(30, 500, 4), 20)
+    });
+    let hits = first?;
     assert!(!hits[hits.len() - 1].is_empty());
-    assert_eq!(hits, lists(second)?);
+    assert_eq!(hits, second?);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod adam;
 mod buffer;
+mod catalogue;
 mod group;
 mod loss;
 mod pool;
@@ -21,7 +22,7 @@ use fearless_simd::Level;
 
 use super::{
     Backend, Batch, Catalogue, Clock, Graph, Groups, Layers, Layout, Loss, Memory, Parameter, Propagate, Rows, Sample,
-    TopK, Units,
+    TopK, Units, Vectors,
 };
 pub use buffer::Buffer;
 pub(super) use group::group_scratch;
@@ -183,7 +184,17 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn top_k(&self, queries: &Buffer<f32>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()> {
+    fn lengths(&self, vectors: &Buffer<f32>, dim: usize, lengths: &mut Buffer<f32>) -> Result<()> {
+        catalogue::lengths(vectors, dim, lengths);
+        Ok(())
+    }
+
+    fn arrange(&self, vectors: &Buffer<f32>, dim: usize, rows: &Buffer<u32>, panels: &mut Buffer<f32>) -> Result<()> {
+        catalogue::arrange(vectors, dim, rows, panels);
+        Ok(())
+    }
+
+    fn top_k(&self, queries: &Vectors<Self>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()> {
         top_k::top_k(self, queries, catalogue, op);
         Ok(())
     }

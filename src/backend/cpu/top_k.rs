@@ -6,7 +6,7 @@ use fearless_simd::{dispatch, f32x16};
 use rayon::prelude::*;
 
 use super::Cpu;
-use crate::backend::{Catalogue, Hit, Lists, PANEL, TopK};
+use crate::backend::{Catalogue, Hit, Lists, PANEL, TopK, Vectors};
 
 /// The queries that share a pass over the catalogue.
 const QUERIES: usize = 192;
@@ -62,15 +62,16 @@ struct Query<'a> {
     best: Best<'a>,
 }
 
-pub fn top_k(cpu: &Cpu, queries: &[f32], catalogue: &Catalogue<Cpu>, op: TopK<'_, Cpu>) {
+pub fn top_k(cpu: &Cpu, queries: &Vectors<Cpu>, catalogue: &Catalogue<Cpu>, op: TopK<'_, Cpu>) {
     let (TopK { excluded, k, hits }, dim) = (op, catalogue.dim);
+    let (queries, lengths) = (&queries.values, &queries.lengths);
     let run = excluded.rows.div_ceil(rayon::current_num_threads()).clamp(1, QUERIES);
     hits.par_chunks_mut(run * k).zip(queries.par_chunks(run * dim)).enumerate().for_each(|(chunk, (hits, queries))| {
         let lists = hits.chunks_mut(k).zip(queries.chunks(dim)).enumerate();
         let mut open: Vec<_> = lists
             .map(|(n, (heap, vector))| Query {
                 vector,
-                norm: vector.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt() as f32,
+                norm: lengths[chunk * run + n],
                 best: Best::new(heap, excluded, chunk * run + n),
             })
             .collect();

@@ -12,8 +12,8 @@ const FATBIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin")
 /// The kernels that have a variant for each precision.
 const PAIRED: [&str; 7] = ["loss", "normalize", "normalize_backward", "pool", "propagate", "scale", "select"];
 #[rustfmt::skip]
-const SINGLE: [&str; 12] = [
-    "adam", "tick", "sample", "mark", "sweep", "top_k", "top_k_of_scores",
+const SINGLE: [&str; 14] = [
+    "adam", "tick", "sample", "mark", "sweep", "lengths", "arrange", "top_k", "top_k_of_scores",
     "group_count", "group_total", "group_scan", "group_place", "group_rank",
 ];
 

@@ -1,6 +1,7 @@
 //! The CUDA back end: buffers, graph replay, and a launcher for each file in `kernels/`.
 
 mod adam;
+mod catalogue;
 mod driver;
 mod group;
 mod launch;
@@ -23,7 +24,7 @@ use cudarc::driver::{CudaFunction, CudaSlice, CudaStream, DevicePtr, sys};
 
 use super::{
     Backend, Batch, Catalogue, Clock, Graph, Groups, Layers, Layout, Loss, Memory, Parameter, Propagate, Rows, Sample,
-    TopK, Units,
+    TopK, Units, Vectors,
 };
 pub(super) use group::group_scratch;
 pub use propagate::Schedule;
@@ -181,7 +182,15 @@ impl Backend for Cuda {
         adam::tick(self, losses, clock)
     }
 
-    fn top_k(&self, queries: &Buffer<f32>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()> {
+    fn lengths(&self, vectors: &Buffer<f32>, dim: usize, lengths: &mut Buffer<f32>) -> Result<()> {
+        catalogue::lengths(self, vectors, dim, lengths)
+    }
+
+    fn arrange(&self, vectors: &Buffer<f32>, dim: usize, rows: &Buffer<u32>, panels: &mut Buffer<f32>) -> Result<()> {
+        catalogue::arrange(self, vectors, dim, rows, panels)
+    }
+
+    fn top_k(&self, queries: &Vectors<Self>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()> {
         top_k::top_k(self, queries, catalogue, op)
     }
 

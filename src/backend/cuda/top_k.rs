@@ -4,13 +4,15 @@ use anyhow::Result;
 
 use super::launch::{Grid, Ptr, arguments};
 use super::{Buffer, Cuda};
-use crate::backend::{Catalogue, TopK};
+use crate::backend::{Catalogue, TopK, Vectors};
 
 /// The queries that one block takes.
 const TILE_QUERIES: usize = 64;
 
 arguments!(ListArgs[32] { offsets: Ptr, excluded: Ptr, hits: Ptr, queries: u32, k: u32 });
-arguments!(TopKArgs[72] { lists: ListArgs, queries: Ptr, items: Ptr, panels: Ptr, bounds: Ptr, count: u32, dim: u32 });
+arguments!(TopKArgs[80] {
+    lists: ListArgs, queries: Ptr, lengths: Ptr, items: Ptr, panels: Ptr, bounds: Ptr, count: u32, dim: u32,
+});
 arguments!(TopKOfScoresArgs[48] { lists: ListArgs, scores: Ptr, items: u32, unused: u32 });
 
 impl From<TopK<'_, Cuda>> for ListArgs {
@@ -20,11 +22,12 @@ impl From<TopK<'_, Cuda>> for ListArgs {
     }
 }
 
-pub fn top_k(cuda: &Cuda, queries: &Buffer<f32>, catalogue: &Catalogue<Cuda>, op: TopK<'_, Cuda>) -> Result<()> {
+pub fn top_k(cuda: &Cuda, queries: &Vectors<Cuda>, catalogue: &Catalogue<Cuda>, op: TopK<'_, Cuda>) -> Result<()> {
     let grid = Grid { threads: 256, ..Grid::blocks(op.excluded.rows.div_ceil(TILE_QUERIES)) };
     let args = TopKArgs {
         lists: op.into(),
-        queries: queries.ptr(),
+        queries: queries.values.ptr(),
+        lengths: queries.lengths.ptr(),
         items: catalogue.items.ptr(),
         panels: catalogue.panels.ptr(),
         bounds: catalogue.bounds.ptr(),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use mgcf_engine::backend::{Backend, Hit, Lists, TopK};
 use mgcf_engine::data::Csr;
-use mgcf_engine::rank::catalogue;
+use mgcf_engine::rank::resident::{catalogue, measure};
 
 use super::super::{reference, widened};
 use super::{Checked, checked};
@@ -48,8 +48,9 @@ pub fn top_k<'a, B: Backend>(
     (queries, items, dim): (&[f32], &[f32], usize),
     (excluded, eligible, k): (&Csr, &[u32], usize),
 ) -> Checked<'a> {
-    let (catalogue, lists) = (catalogue(backend, items, dim, eligible)?, Lists::upload(backend, excluded)?);
-    let on_device = backend.upload(queries)?;
+    let vectors = |values: &[f32]| measure(backend, backend.upload(values)?, values.len() / dim, dim);
+    let catalogue = catalogue(backend, &vectors(items)?, eligible.iter().map(|&item| (item, item)))?;
+    let (on_device, lists) = (vectors(queries)?, Lists::upload(backend, excluded)?);
     let run =
         move |hits: &mut B::Buffer<Hit>| backend.top_k(&on_device, &catalogue, TopK { excluded: &lists, k, hits });
     checked(backend.upload(&vec![Hit::new(0, 1e9); excluded.rows() * k])?, run, |hits| {
