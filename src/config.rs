@@ -204,16 +204,27 @@ impl Settings {
         within("--q", self.q, 1e-3..=1.0)?;
         within("--lambda", self.lambda, 1e-30..=1.0)?;
 
-        let model = self.model.name();
-        ensure!(
-            self.model == ModelKind::Mgcf || self.rince_weight.is_none_or(|weight| weight == 0.0),
-            "{model} has no RINCE term, so --rince-weight does not apply; use --model mgcf"
-        );
-        ensure!(
-            self.model != ModelKind::Lightgcn || self.candidates.is_none_or(|count| count == 1),
-            "{model} draws one negative, so --candidates does not apply; use --model mixgcf"
-        );
-        Ok(())
+        let Some(&flag) = self.for_model(self.model).1.first() else { return Ok(()) };
+        let models = <ModelKind as clap::ValueEnum>::value_variants().iter();
+        let takers: Vec<_> =
+            models.filter(|&&model| !self.for_model(model).1.contains(&flag)).map(|m| m.name()).collect();
+        anyhow::bail!("{flag} does not apply to {}; use --model {}", self.model.name(), takers.join(" or "))
+    }
+
+    /// These settings for `model`, less the flags that it has no use for, and the names of those flags. A value that
+    /// says what the model does anyway, such as one candidate, is kept.
+    pub fn for_model(&self, model: ModelKind) -> (Self, Vec<&'static str>) {
+        let (mut kept, mut unused) = (Self { model, ..self.clone() }, Vec::new());
+        if model == ModelKind::Lightgcn {
+            unused.extend(kept.candidates.take_if(|count| *count != 1).map(|_| "--candidates"));
+        }
+        if model != ModelKind::Mgcf {
+            unused.extend(kept.rince_weight.take_if(|weight| *weight != 0.0).map(|_| "--rince-weight"));
+            unused.extend(kept.temperature.take().map(|_| "--temperature"));
+            unused.extend(kept.q.take().map(|_| "--q"));
+            unused.extend(kept.lambda.take().map(|_| "--lambda"));
+        }
+        (kept, unused)
     }
 
     /// Fills in the preset's values for this data.
