@@ -19,6 +19,7 @@
 //! ```
 //!
 //! [`data`] reads files, [`train`] fits a model, [`store`] saves and loads it, and [`serve`] puts it to use.
+//! [`study`] compares models and settings over several seeds.
 #![warn(missing_docs)]
 
 pub mod atomic;
@@ -30,5 +31,6 @@ pub mod random;
 pub mod rank;
 pub mod serve;
 pub mod store;
+pub mod study;
 pub mod summary;
 pub mod train;

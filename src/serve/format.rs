@@ -41,7 +41,7 @@ impl Format {
 
     /// Appends an id as one cell, or one JSON string. In files, distinct ids stay distinct.
     #[inline]
-    pub(super) fn push_id(self, id: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    pub(crate) fn push_id(self, id: &[u8], out: &mut Vec<u8>) -> Result<()> {
         match self {
             Self::Table => out.extend_from_slice(printable(id).as_bytes()),
             Self::Jsonl => serde_json::to_writer(out, &unicode(id))?,
@@ -73,7 +73,7 @@ fn unicode(id: &[u8]) -> String {
 }
 
 /// An id as text that cannot move the cursor, change colours or reorder its line.
-pub(super) fn printable(id: &[u8]) -> String {
+pub(crate) fn printable(id: &[u8]) -> String {
     let mut text = String::new();
     for character in unicode(id).chars() {
         let reorders = matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');

@@ -19,6 +19,7 @@ pub use evaluate::{Evaluation, Evaluator, HeldOut};
 pub use export::export;
 pub use find::{Found, named};
 pub use format::Format;
+pub(crate) use format::printable;
 pub use lists::{List, Subject};
 pub use recommender::{Exclude, Recommender};
 pub use similar::Similar;

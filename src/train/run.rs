@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use super::checkpoint::{Checkpoint, Content, Origin, Progress};
 use super::{Hardware, Observer, Trainer};
 use crate::backend::DeviceChoice;
-use crate::config::Settings;
-use crate::data::Source;
-use crate::store::folder::{CHECKPOINT, Folder, MODEL, REPORT, SUMMARY};
+use crate::config::{Config, Settings};
+use crate::data::{Dataset, Source};
+use crate::store::folder::{CHECKPOINT, Folder, MODEL, REPORT, SUMMARY, read_json};
 use crate::store::tensors::Reader;
 use crate::store::{Model, report};
 use crate::summary::Summary;
@@ -40,9 +40,20 @@ pub struct Run {
 impl Run {
     /// Reads the data and sets up a run in `path`. A request that cannot be met leaves nothing behind.
     pub fn create(path: &Path, request: &Request, hardware: Hardware) -> Result<Self> {
+        Self::create_with(path, request, hardware, |source| hardware.pool()?.install(|| source.load()))
+    }
+
+    /// The same, with the data from `load`, which must give what [`Source::load`] would. It serves callers that
+    /// have read the data already.
+    pub fn create_with(
+        path: &Path,
+        request: &Request,
+        hardware: Hardware,
+        load: impl FnOnce(&Source) -> Result<Dataset>,
+    ) -> Result<Self> {
         request.settings.check()?;
         let existing = Folder::claim_existing(path, request.overwrite)?;
-        let data = hardware.pool()?.install(|| request.source.load())?;
+        let data = load(&request.source)?;
         let trainer = match &request.init {
             Some(earlier) => Trainer::from_model(data, &request.settings, hardware, Model::load(earlier)?)?,
             None => Trainer::new(data, &request.settings, hardware)?,
@@ -65,13 +76,22 @@ impl Run {
     }
 
     /// Takes up the run in `path`. With [`DeviceChoice::Auto`] it stays on the kind of device that it began on.
-    pub fn resume(path: &Path, mut hardware: Hardware) -> Result<Self> {
+    pub fn resume(path: &Path, hardware: Hardware) -> Result<Self> {
+        Self::resume_with(path, hardware, |source| hardware.pool()?.install(|| source.load()))
+    }
+
+    /// The same, with the data from `load`, which is not called if the run is finished.
+    pub fn resume_with(
+        path: &Path,
+        mut hardware: Hardware,
+        load: impl FnOnce(&Source) -> Result<Dataset>,
+    ) -> Result<Self> {
         ensure!(path.join(CHECKPOINT).is_file(), "{} is not a run: it has no {CHECKPOINT}", path.display());
         let folder = Folder::lock(path)?;
         let (Content { mut origin, progress }, file) = Checkpoint::read(&folder.file(CHECKPOINT))?;
         let mut trainer = None;
         if !progress.finished {
-            let mut data = hardware.pool()?.install(|| origin.source.load()).context("cannot read the run's data")?;
+            let mut data = load(&origin.source).context("cannot read the run's data")?;
             let earlier = origin.init.as_ref().map(Model::load).transpose()?;
             if let Some(earlier) = &earlier {
                 data.keep_in_train(&earlier.users, &earlier.items, &earlier.trained_pairs());
@@ -91,23 +111,29 @@ impl Run {
         Ok(Self { folder, checkpoint, progress, saved: file.has("table").then_some(file), trainer })
     }
 
+    /// The [fingerprint](Dataset::fingerprint) of the data and the settings of the run in `path`, if there is one.
+    /// A run that started from an earlier model is an error, since these do not describe it.
+    pub(crate) fn begun_with(path: &Path) -> Result<Option<(u64, Config)>> {
+        let checkpoint = path.join(CHECKPOINT);
+        if !checkpoint.is_file() {
+            return Ok(None);
+        }
+        let origin = Checkpoint::read(&checkpoint)?.0.origin;
+        ensure!(origin.init.is_none(), "{} started from an earlier model", path.display());
+        Ok(Some((origin.fingerprint, origin.config)))
+    }
+
     /// Trains to the end, and writes the model, `summary.json` and `report.html`. A run that was already finished
     /// just gives its summary.
     pub fn finish(self, observer: Observer<'_>) -> Result<Summary> {
         let Self { folder, mut checkpoint, progress, saved, trainer } = self;
         let Some(trainer) = trainer else {
-            let path = folder.file(SUMMARY);
-            let read = || -> Result<_> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
-            return read().with_context(|| format!("the run is finished, but {} cannot be read", path.display()));
+            return read_json(&folder.file(SUMMARY)).context("the run is finished, but its summary is lost");
         };
         let trained = trainer.go_on(observer, Some(&mut checkpoint), progress, saved)?;
         trained.model.save(folder.file(MODEL))?;
-        crate::atomic::write(folder.file(SUMMARY), |out| {
-            Ok(writeln!(out, "{}", serde_json::to_string_pretty(&trained.summary)?)?)
-        })?;
-        crate::atomic::write(folder.file(REPORT), |out| {
-            Ok(out.write_all(report::render(&trained.summary)?.as_bytes())?)
-        })?;
+        folder.write_json(SUMMARY, &trained.summary)?;
+        folder.write(REPORT, report::render(&trained.summary)?)?;
         checkpoint.save_bare(&Progress { finished: true, ..Progress::default() })?;
         Ok(trained.summary)
     }

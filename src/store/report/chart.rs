@@ -1,4 +1,4 @@
-//! Line charts over epochs, as inline SVG.
+//! Line charts over epochs or time, as inline SVG.
 
 use maud::{Markup, html};
 
@@ -9,18 +9,29 @@ const TOP: f64 = 10.0;
 const BOTTOM: f64 = 200.0;
 /// More points than this would run together as dots.
 const MOST_DOTS: usize = 40;
+/// The lines that can be told apart by colour.
+pub const COLOURS: usize = 8;
 
-/// One line.
+/// Lines of one colour, with one entry in the legend.
 pub struct Series {
-    pub name: &'static str,
-    /// Epochs and values. A line that starts at epoch 0 is a level to compare with, and gets no dots.
-    pub points: Vec<(usize, f64)>,
+    pub name: String,
+    /// Each line's places across and values. A line that starts at 0 is a level to compare with, and gets no dots.
+    pub lines: Vec<Vec<(f64, f64)>>,
+    pub dashed: bool,
+}
+
+/// What runs across a chart.
+#[derive(Clone, Copy)]
+pub enum Across {
+    /// Epochs up to this one.
+    Epochs(usize),
+    /// Training time, up to the last point.
+    Seconds,
 }
 
 pub struct Chart {
     pub title: String,
-    /// The last epoch.
-    pub epochs: usize,
+    pub across: Across,
     /// The epoch to mark.
     pub best: Option<usize>,
     pub series: Vec<Series>,
@@ -28,15 +39,29 @@ pub struct Chart {
 
 impl Chart {
     pub fn render(mut self) -> Markup {
-        self.series.iter_mut().for_each(|series| series.points.retain(|(_, value)| value.is_finite()));
-        self.series.retain(|series| !series.points.is_empty());
-        let values = self.series.iter().flat_map(|series| &series.points).map(|&(_, value)| value);
+        for Series { lines, .. } in &mut self.series {
+            lines.iter_mut().for_each(|line| line.retain(|(_, value)| value.is_finite()));
+            lines.retain(|line| !line.is_empty());
+        }
+        self.series.retain(|series| !series.lines.is_empty());
+        let points = self.series.iter().flat_map(|series| series.lines.iter().flatten());
+        let values = points.clone().map(|&(_, value)| value);
         let (low, high) = (values.clone().reduce(f64::min).unwrap_or(0.0), values.reduce(f64::max).unwrap_or(0.0));
         // A flat line gets some room above and below.
         let room = if high - low > high.abs() * 1e-6 { 0.0 } else { (high.abs() * 0.05).max(1e-3) };
-        let across = Axis::new(0.0, self.epochs.max(1) as f64, 1.0, [LEFT, RIGHT]);
+        let (unit, end, least_step) = match self.across {
+            Across::Epochs(last) => ("epoch", last.max(1) as f64, 1.0),
+            Across::Seconds => ("seconds of training", points.map(|&(x, _)| x).fold(1e-3, f64::max), 0.0),
+        };
+        let across = Axis::new(0.0, end, least_step, [LEFT, RIGHT]);
         let up = Axis::new(low - room, high + room, 0.0, [BOTTOM, TOP]);
-        let place = |&(epoch, value): &(usize, f64)| (across.place(epoch as f64), up.place(value));
+        let place = |&(x, value): &(f64, f64)| (across.place(x), up.place(value));
+        let crowded = self.series.iter().map(|series| series.lines.len()).sum::<usize>() > 3;
+        let dotted = |line: &[(f64, f64)]| line.len() <= if crowded { 1 } else { MOST_DOTS } && line[0].0 > 0.0;
+        let hint = |&(x, value): &(f64, f64)| match self.across {
+            Across::Epochs(_) => format!("epoch {x}: {value:.4}"),
+            Across::Seconds => format!("{x:.2} s: {value:.4}"),
+        };
         html! {
             figure {
                 figcaption { (self.title) }
@@ -46,18 +71,16 @@ impl Chart {
                         text x=(LEFT - 6.0) y=(y) dy="4" text-anchor="end" { (label) }
                     }
                     @for (x, label) in across.ticks() { text x=(x) y=(BOTTOM + 16.0) text-anchor="middle" { (label) } }
-                    text x=((LEFT + RIGHT) / 2.0) y=(BOTTOM + 34.0) text-anchor="middle" { "epoch" }
+                    text x=((LEFT + RIGHT) / 2.0) y=(BOTTOM + 34.0) text-anchor="middle" { (unit) }
                     @if let Some(x) = self.best.map(|best| across.place(best as f64)) {
                         line.best x1=(x) x2=(x) y1=(TOP) y2=(BOTTOM) {}
                     }
-                    @for (number, Series { points, .. }) in self.series.iter().enumerate() {
-                        g class={ "series" (number) } {
-                            polyline points={ @for (x, y) in points.iter().map(place) { (x) "," (y) " " } } {}
-                            @if points.len() <= MOST_DOTS && points[0].0 > 0 {
-                                @for point in points {
-                                    circle cx=(place(point).0) cy=(place(point).1) r="2.5" {
-                                        title { (format!("epoch {}: {:.4}", point.0, point.1)) }
-                                    }
+                    @for (number, Series { lines, dashed, .. }) in self.series.iter().enumerate() {
+                        g.{ "series" (number) }.dashed[*dashed] {
+                            @for points in lines {
+                                polyline points={ @for (x, y) in points.iter().map(place) { (x) "," (y) " " } } {}
+                                @for point in points.iter().filter(|_| dotted(points)) {
+                                    circle cx=(place(point).0) cy=(place(point).1) r="2.5" { title { (hint(point)) } }
                                 }
                             }
                         }
@@ -65,7 +88,7 @@ impl Chart {
                 }
                 p.legend {
                     @for (number, series) in self.series.iter().enumerate() {
-                        span class={ "series" (number) } { (series.name) }
+                        span.{ "series" (number) }.dashed[series.dashed] { (series.name) }
                     }
                     @if let Some(best) = self.best { span.best { "best epoch: " (best) } }
                 }

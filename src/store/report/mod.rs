@@ -1,22 +1,36 @@
 //! `report.html`: one page that needs no network and runs no script. The template escapes every value.
 
-mod chart;
+pub(crate) mod chart;
 
 use anyhow::Result;
 use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::Value;
 
-use self::chart::{Chart, Series};
+use self::chart::{Across, Chart, Series};
 use crate::data::Report;
 use crate::rank::UserScores;
 use crate::summary::{Epoch, Summary};
 
 /// The page for a run.
 pub fn render(summary: &Summary) -> Result<String> {
-    let files: Vec<_> = summary.data.files.iter().map(|file| file.path.as_str()).collect();
-    let source = if files.is_empty() { "pairs in memory".into() } else { files.join(", ") };
     let settings = serde_json::to_value(&summary.config)?;
+    let body = html! {
+        p { (outline(summary)) }
+        h2 { "Scores" }
+        (scores(summary))
+        h2 { "Training" }
+        div.columns { @for chart in charts(summary) { (chart.render()) } }
+        div.columns {
+            section { h2 { "Data" } (data(&summary.data)) }
+            section { h2 { "Settings" } table.facts { (settings_rows(&settings)) } }
+        }
+    };
+    Ok(page(&format!("{} on {}", summary.model.name(), source(&summary.data)), body))
+}
+
+/// A whole page, with its style and heading.
+pub(crate) fn page(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -24,24 +38,19 @@ pub fn render(summary: &Summary) -> Result<String> {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (summary.model.name()) " on " (source) }
+                title { (title) }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
-            body {
-                h1 { (summary.model.name()) " on " (source) }
-                p { (outline(summary)) }
-                h2 { "Scores" }
-                (scores(summary))
-                h2 { "Training" }
-                div.columns { @for chart in charts(summary) { (chart.render()) } }
-                div.columns {
-                    section { h2 { "Data" } (data(&summary.data)) }
-                    section { h2 { "Settings" } table.facts { (settings_rows(&settings)) } }
-                }
-            }
+            body { h1 { (title) } (body) }
         }
     };
-    Ok(page.into_string())
+    page.into_string()
+}
+
+/// The files that the data came from.
+pub(crate) fn source(data: &Report) -> String {
+    let files: Vec<_> = data.files.iter().map(|file| file.path.as_str()).collect();
+    if files.is_empty() { "pairs in memory".into() } else { files.join(", ") }
 }
 
 fn outline(summary: &Summary) -> String {
@@ -88,27 +97,30 @@ fn scores(summary: &Summary) -> Markup {
 
 fn charts(summary: &Summary) -> Vec<Chart> {
     let points = |epochs: &[Epoch], value: &dyn Fn(&Epoch) -> Option<f64>| {
-        epochs.iter().filter_map(|epoch| Some((epoch.epoch, value(epoch)?))).collect()
+        epochs.iter().filter_map(|epoch| Some((epoch.epoch as f64, value(epoch)?))).collect()
     };
     let (epochs, best) = (summary.epochs.len(), summary.valid.as_ref().map(|_| summary.best_epoch));
-    let loss = |name, epochs| Series { name, points: points(epochs, &|epoch| Some(epoch.loss)) };
-    let series = vec![loss("train", &summary.epochs), loss("refit", &summary.refit_epochs)];
-    let mut charts = vec![Chart { title: "Loss".into(), epochs, best, series }];
+    let across = Across::Epochs(epochs);
+    let line = |name: &str, points, dashed| Series { name: name.into(), lines: vec![points], dashed };
+    let loss = |epochs| points(epochs, &|epoch| Some(epoch.loss));
+    let series = vec![line("train", loss(&summary.epochs), false), line("refit", loss(&summary.refit_epochs), true)];
+    let mut charts = vec![Chart { title: "Loss".into(), across, best, series }];
     if summary.valid.is_some() {
         let curve = |metric: &str| {
             let name = format!("{metric}@{}", summary.config.k);
             let model = points(&summary.epochs, &|epoch| epoch.valid.as_ref()?.get(&name).copied());
             let level = summary.valid_popularity.as_ref().and_then(|popular| popular.get(&name));
-            let level = level.into_iter().flat_map(|&level| [(0, level), (epochs, level)]).collect();
-            let series = vec![Series { name: "model", points: model }, Series { name: "most popular", points: level }];
-            Chart { title: format!("Validation {name}"), epochs, best, series }
+            let level = level.into_iter().flat_map(|&level| [(0.0, level), (epochs as f64, level)]).collect();
+            let series = vec![line("model", model, false), line("most popular", level, true)];
+            Chart { title: format!("Validation {name}"), across, best, series }
         };
         charts.extend(["recall", "ndcg"].map(curve));
     }
     charts
 }
 
-fn data(report: &Report) -> Markup {
+/// A table of what was read.
+pub(crate) fn data(report: &Report) -> Markup {
     let remarks = [
         ("Held-out users without a training pair", report.cold_users),
         ("Held-out items without a training pair", report.cold_items),
@@ -139,6 +151,7 @@ fn settings_rows(settings: &Value) -> Markup {
     }
 }
 
-fn n(count: usize) -> HumanCount {
+/// A count with its thousands marked.
+pub(crate) fn n(count: usize) -> HumanCount {
     HumanCount(count as u64)
 }
