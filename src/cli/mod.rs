@@ -1,22 +1,29 @@
 //! One file per command. Results go to standard output, and progress to standard error.
 
+mod compare;
 mod data_args;
 mod devices;
 mod evaluate;
 mod export;
 mod inspect;
+mod interrupt;
 mod progress;
 mod recommend;
 mod serving;
 mod similar;
 mod split;
+mod study;
+mod sweep;
 mod synth;
 mod train;
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
+use mgcf_engine::data::Source;
+use mgcf_engine::study::Refused;
 use mgcf_engine::train::Interrupted;
 
 /// Trains graph recommenders, and recommends with them.
@@ -39,6 +46,10 @@ enum Command {
     Split(split::Args),
     /// Generate interactions with structure that a model can learn
     Synth(synth::Args),
+    /// Train several models over several seeds on one split, and write a table of their test scores
+    Compare(Box<compare::Args>),
+    /// Train one model over a grid of settings, and choose among them on validation
+    Sweep(Box<sweep::Args>),
     /// List the CPU and the GPUs
     Devices,
 }
@@ -58,6 +69,12 @@ fn note(line: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
+/// `runs/DATA-WHAT`.
+fn default_folder(source: &Source, what: &str) -> PathBuf {
+    let data = source.data.file_prefix().unwrap_or("data".as_ref()).display();
+    Path::new("runs").join(format!("{data}-{what}"))
+}
+
 pub fn main() -> ExitCode {
     let matches = Command::command().mut_subcommand("train", train::resume_stands_alone).get_matches();
     let result = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
@@ -69,6 +86,8 @@ pub fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Split(args) => split::run(args),
         Command::Synth(args) => synth::run(args),
+        Command::Compare(args) => compare::run(*args),
+        Command::Sweep(args) => sweep::run(*args),
         Command::Devices => devices::run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
@@ -81,8 +100,8 @@ pub fn main() -> ExitCode {
     }
     note(format_args!("error: {error:#}"));
     ExitCode::from(match () {
-        () if error.is::<WrongCall>() => 2,
-        () if error.is::<Interrupted>() => train::INTERRUPTED,
+        () if error.is::<WrongCall>() || error.is::<Refused>() => 2,
+        () if error.is::<Interrupted>() => interrupt::STATUS,
         () => 1,
     })
 }

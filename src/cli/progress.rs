@@ -15,6 +15,8 @@ const LONG: Duration = Duration::from_secs(30);
 
 pub struct Progress {
     bar: ProgressBar,
+    /// Whether a run starts by saying what was read.
+    shows_data: bool,
     k: usize,
     validation: String,
     last_line: Instant,
@@ -44,21 +46,33 @@ impl Progress {
         let style = ProgressStyle::with_template("{bar:20} {eta:>3} left  {wide_msg}")?;
         Ok(Self {
             bar: ProgressBar::no_length().with_style(style),
+            shows_data: true,
             k: 0,
             validation: String::new(),
             last_line: Instant::now(),
         })
     }
 
+    /// For runs on data that has been described already.
+    pub fn without_data(mut self) -> Self {
+        self.shows_data = false;
+        self
+    }
+
     pub fn show(&mut self, event: &Event<'_>) {
         match *event {
             Event::Started { data, config, device, memory } => {
                 self.k = config.k;
-                note(format_args!("{data}\nModel    {}", settings(config)));
+                if self.shows_data {
+                    note(data);
+                }
+                note(format_args!("Model    {}", settings(config)));
                 if config.valid_users < data.valid_users {
                     note("Note     validation uses a fixed sample of the users, so that it does not outweigh training");
                 }
                 note(format_args!("Device   {device}\nMemory   about {} more", DecimalBytes(memory)));
+                self.validation.clear();
+                self.bar.reset();
             }
             Event::Refitting { epochs } => {
                 self.line(format!("Training again on train plus validation, for {epochs} epochs"));
@@ -78,6 +92,12 @@ impl Progress {
             }
             _ => {}
         }
+    }
+
+    /// Takes the bar off the screen, until another run starts.
+    pub fn clear(&self) {
+        self.bar.set_message("");
+        self.bar.finish_and_clear();
     }
 
     fn advance(&self, done: usize, all: usize) {
@@ -107,6 +127,6 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.bar.finish_and_clear();
+        self.clear();
     }
 }

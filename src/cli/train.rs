@@ -1,9 +1,7 @@
 //! `train`: start a run, or go on with one.
 
 use std::io::Write;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, anyhow};
 use mgcf_engine::config::Settings;
@@ -13,10 +11,7 @@ use mgcf_engine::train::{Hardware, Interrupted, Request, Run};
 
 use super::data_args::DataArgs;
 use super::progress::{Progress, headline};
-use super::{WrongCall, note};
-
-/// The exit status after Ctrl-C, as shells report it.
-pub const INTERRUPTED: u8 = 130;
+use super::{WrongCall, default_folder, interrupt, note};
 
 #[derive(clap::Args)]
 #[command(mut_arg("data", |data| data.required(false).required_unless_present("resume")))]
@@ -71,17 +66,12 @@ pub fn run(args: Args) -> Result<()> {
         }
     };
 
-    static STOP: AtomicBool = AtomicBool::new(false);
-    ctrlc::set_handler(|| {
-        if STOP.swap(true, Ordering::Relaxed) {
-            std::process::exit(INTERRUPTED.into());
-        }
-    })?;
+    interrupt::catch()?;
     note(format_args!("Run      {}", path.display()));
     let mut progress = Progress::new()?;
     let result = run.finish(&mut |event| {
         progress.show(&event);
-        if STOP.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        interrupt::flow()
     });
     drop(progress);
     let summary = result.map_err(|error| match error.is::<Interrupted>() {
@@ -102,14 +92,13 @@ pub fn run(args: Args) -> Result<()> {
 
 /// `runs/DATA-MODEL`, with a number if that is taken.
 fn unused_folder(request: &Request) -> PathBuf {
-    let data = request.source.data.file_prefix().unwrap_or("data".as_ref()).display();
-    let name = format!("{data}-{}", request.settings.model.name());
-    let mut path = Path::new("runs").join(&name);
+    let model = request.settings.model.name();
+    let mut path = default_folder(&request.source, model);
     for number in 2.. {
         if !path.exists() {
             break;
         }
-        path.set_file_name(format!("{name}-{number}"));
+        path = default_folder(&request.source, &format!("{model}-{number}"));
     }
     path
 }

@@ -1,8 +1,7 @@
 //! Stopping, resuming, and keeping what is already in a folder.
 
-use std::io::{BufRead, BufReader};
 use std::ops::ControlFlow;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use mgcf_engine::backend::DeviceChoice;
 use mgcf_engine::config::Settings;
@@ -10,7 +9,7 @@ use mgcf_engine::data::Source;
 use mgcf_engine::summary::Summary;
 use mgcf_engine::train::{Event, Hardware, Interrupted, Request, Run};
 
-use crate::support::{Scratch, binary, curve, fails};
+use crate::support::*;
 
 const CPU: Hardware = Hardware { device: DeviceChoice::Cpu, threads: None };
 const LONG: &str = "log.csv --device cpu --no-valid --epochs 150 --dim 16";
@@ -72,18 +71,6 @@ fn a_run_stopped_anywhere_ends_as_an_unbroken_one() {
         let summary = compare_broken_with_unbroken(&Scratch::with_log(300, 200, 5000), settings, CPU, every);
         assert!(summary.best_epoch < summary.epochs.len());
     }
-}
-
-/// Starts a run, and waits until it prints a line that starts with `words`.
-fn start(scratch: &Scratch, args: &str, words: &str) -> Child {
-    let mut child = scratch.command(args).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    assert!(BufReader::new(child.stderr.take().unwrap()).lines().any(|line| line.unwrap().starts_with(words)));
-    child
-}
-
-#[cfg(unix)]
-fn signal(child: &Child, name: &str) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
 }
 
 #[test]

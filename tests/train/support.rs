@@ -1,7 +1,8 @@
 //! Running the binary in a scratch folder.
 
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 
 use mgcf_engine::data::Synth;
 use mgcf_engine::store::Model;
@@ -96,4 +97,16 @@ pub fn number(value: &Value) -> f64 {
 /// One field of each of a summary's epochs.
 pub fn curve(summary: &Value, field: &str) -> Vec<Value> {
     summary["epochs"].as_array().unwrap().iter().map(|epoch| epoch[field].clone()).collect()
+}
+
+/// Starts a run, and waits until it prints a line that starts with `words`.
+pub fn start(scratch: &Scratch, args: &str, words: &str) -> Child {
+    let mut child = scratch.command(args).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    assert!(BufReader::new(child.stderr.take().unwrap()).lines().any(|line| line.unwrap().starts_with(words)));
+    child
+}
+
+#[cfg(unix)]
+pub fn signal(child: &Child, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
 }

@@ -1,0 +1,66 @@
+//! What `compare` and `sweep` share: their flags, their progress and their output.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use mgcf_engine::config::Settings;
+use mgcf_engine::study::{Notice, Study};
+use mgcf_engine::train::{Hardware, Interrupted};
+
+use super::data_args::DataArgs;
+use super::progress::{Progress, headline};
+use super::{interrupt, note};
+
+#[derive(clap::Args)]
+pub struct StudyArgs {
+    /// Print results.json on standard output, and nothing else there
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub settings: Settings,
+    #[command(flatten)]
+    pub data: DataArgs,
+    #[command(flatten)]
+    pub hardware: Hardware,
+}
+
+/// Trains whatever `folder` lacks, and prints the results.
+pub fn finish(study: &Study, folder: &Path, json: bool) -> Result<()> {
+    note(&study.data().report);
+    interrupt::catch()?;
+    let mut progress = Progress::new()?.without_data();
+    let result = study.run(folder, &mut |notice| {
+        match notice {
+            Notice::Begins { number, runs, path } => {
+                note(format_args!("\nRun      {number} of {runs}: {}", path.display()))
+            }
+            Notice::Training(event) => progress.show(&event),
+            Notice::Finished(summary) => {
+                progress.clear();
+                // Test scores wait for the table, so that nobody steers a sweep by them.
+                let scores = summary.valid.as_ref().map(|valid| headline(valid, summary.config.k));
+                note(scores.map_or("Done".into(), |scores| format!("Done     valid {scores}")));
+            }
+            Notice::Failed(error) => {
+                progress.clear();
+                note(format_args!("Failed   {error:#}"));
+            }
+            _ => {}
+        }
+        interrupt::flow()
+    });
+    drop(progress);
+    let results = result.map_err(|error| match error.is::<Interrupted>() {
+        true => error.context("run the same command again to go on"),
+        false => error,
+    })?;
+
+    note(format_args!("\nSaved    {}\n", folder.display()));
+    let text = if json { serde_json::to_string_pretty(&results)? } else { results.text() };
+    // A closed pipe must not hide a failed run.
+    let printed = writeln!(std::io::stdout(), "{text}");
+    let failed = results.failures().count();
+    ensure!(failed == 0, "{failed} of {} runs failed; the same command tries them again", study.runs());
+    Ok(printed?)
+}
