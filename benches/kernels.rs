@@ -90,7 +90,11 @@ fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
         lambda: config.lambda,
     };
     let contrasted = if weights.rince > 0.0 { candidates * (row + 8) } else { 0 };
-    time("sample", 4 * (candidates + batch * (depth + 4)), checks::sample(&scene, config.mixup))?;
+    time(
+        "sample",
+        4 * (candidates + batch * (depth + 4)),
+        checks::sample(&scene, config.mixup, config.window.map_or(u32::MAX, |window| window as u32)),
+    )?;
     time("select", (candidates + batch) * depth * row + 8 * candidates, checks::select(&scene))?;
     time("loss", batch * ((3 * depth + 7) * row + 32 * depth) + contrasted, checks::loss(&scene, weights))?;
     time("group: candidates", 20 * candidates + 4 * items, checks::group(backend, items, candidates))?;

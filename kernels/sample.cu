@@ -1,4 +1,4 @@
-// Drawing a batch. A candidate is the r-th item that the user lacks, for a uniform r, so no draw is rejected.
+// Drawing a batch. A candidate is the r-th item that the user lacks, for a random r, so no draw is rejected.
 // The random functions are those of src/random.rs.
 #include "common.cuh"
 
@@ -38,10 +38,10 @@ struct SampleArgs {
     u32* candidates;
     float* alphas;
     u64 key;
-    u32 pair_count, users, items, size, width, depth, mixup;
+    u32 pair_count, users, items, size, width, depth, mixup, window, unused;
     u32 lanes;  // for each sample: a power of two, up to 32
 };
-static_assert(sizeof(SampleArgs) == 96);
+static_assert(sizeof(SampleArgs) == 104);
 
 // A few lanes share a sample. Each finds its pair, and draws every few of its candidates and mixing weights.
 KERNEL(sample, SampleArgs, THREADS) {
@@ -56,9 +56,11 @@ KERNEL(sample, SampleArgs, THREADS) {
     const u64 key = derive(derive(derive(args.key, 1), step), sample);
     const u32* seen = args.indices + args.offsets[pair.x];
     const u32 count = args.offsets[pair.x + 1] - args.offsets[pair.x];
+    const u32 unseen = args.items - count, near = min(args.window, unseen);
+    const u32 nearest = min(pair.y - min(pair.y, near / 2), unseen - near);
     for (u32 m = member; m < args.width; m += args.lanes) {
+        const u32 rank = m % 4 == 0 ? __umulhi(bits(key, m), unseen) : nearest + __umulhi(bits(key, m), near);
         // seen[j] - users - j unseen items come before the j-th seen one.
-        const u32 rank = __umulhi(bits(key, m), args.items - count);
         u32 passed = 0;
         for (u32 span = count + 1; span > 1; span -= span / 2) {
             const u32 j = passed + span / 2 - 1;

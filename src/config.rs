@@ -75,6 +75,9 @@ pub struct Settings {
     /// Candidates for each hard negative, from 1 to 1024
     #[arg(long, value_name = "N")]
     pub candidates: Option<usize>,
+    /// Draw three in four candidates from this many items in the positive's part of the graph; 0 draws all uniformly
+    #[arg(long, value_name = "N")]
+    pub window: Option<usize>,
     /// The weight of the RINCE term
     #[arg(long, value_name = "X")]
     pub rince_weight: Option<f64>,
@@ -132,6 +135,8 @@ pub struct Config {
     pub l2: f64,
     /// Candidates for each negative, M.
     pub candidates: usize,
+    /// How many items near the positive give three in four of the candidates; `None` if all are uniform.
+    pub window: Option<usize>,
     /// Whether candidates are mixed with the positive.
     pub mixup: bool,
     /// The weight of the RINCE term, w.
@@ -217,6 +222,7 @@ impl Settings {
         let (mut kept, mut unused) = (Self { model, ..self.clone() }, Vec::new());
         if model == ModelKind::Lightgcn {
             unused.extend(kept.candidates.take_if(|count| *count != 1).map(|_| "--candidates"));
+            unused.extend(kept.window.take_if(|window| *window != 0).map(|_| "--window"));
         }
         if model != ModelKind::Mgcf {
             unused.extend(kept.rince_weight.take_if(|weight| *weight != 0.0).map(|_| "--rince-weight"));
@@ -254,6 +260,7 @@ impl Settings {
             epsilon: self.epsilon.unwrap_or(preset.epsilon),
             l2: self.l2.unwrap_or(preset.l2),
             candidates: if mixup { self.candidates.unwrap_or(preset.candidates) } else { 1 },
+            window: Some(self.window.unwrap_or(preset.window)).filter(|window| mixup && (1..items).contains(window)),
             mixup,
             rince_weight: if self.model == ModelKind::Mgcf { self.rince_weight.unwrap_or(0.001) } else { 0.0 },
             temperature: self.temperature.unwrap_or(0.5),
@@ -283,6 +290,7 @@ struct Defaults {
     epsilon: f64,
     l2: f64,
     candidates: usize,
+    window: usize,
     epochs: usize,
     patience: usize,
     eval_every: usize,
@@ -295,6 +303,7 @@ impl Defaults {
         epsilon: 1e-8,
         l2: 1e-4,
         candidates: 64,
+        window: 0,
         epochs: 1000,
         patience: 10,
         eval_every: 5,
@@ -313,6 +322,8 @@ impl Defaults {
             l2: if uniform { 1e-4 } else { 1e-3 },
             // Many candidates from a small catalogue are often items that the user would like.
             candidates: (items / 500).clamp(4, 64),
+            // In a large one, uniform candidates are nearly all far from the user, and none is hard.
+            window: if items > 1 << 16 { 1 << 15 } else { 0 },
             // With nothing to stop on, train for about as long as validation usually chooses.
             epochs: match (valid_users, uniform) {
                 (1.., _) => 300,

@@ -1,7 +1,8 @@
 //! Renumbering nodes, so that the rows which a stretch of the product gathers fit in cache.
 //!
 //! Nodes are sorted by community, and within one by falling degree. Communities come from label propagation
-//! with modularity's penalty on size, which keeps hubs from merging them all.
+//! with modularity's penalty on size, which keeps hubs from merging them all. They are then merged level by level,
+//! so that those with many edges between them lie side by side.
 
 use std::cmp::Reverse;
 
@@ -12,6 +13,9 @@ use crate::data::Csr;
 const ROUNDS: usize = 5;
 /// A node asks at most about this many of its neighbours.
 const VOTERS: usize = 32;
+/// Merging looks at about this many pairs.
+const LINKS: usize = 1 << 20;
+const LEVELS: usize = 6;
 /// The position of a node that has none.
 const ABSENT: u32 = u32::MAX;
 
@@ -36,7 +40,10 @@ impl Order {
             of_users = vote(pairs, &by_item, &of_items, pairs.columns(), penalty);
             of_items = vote(&by_item, pairs, &of_users, pairs.columns(), 1.0);
         }
-        let (users, items) = (sorted(pairs, &of_users), sorted(&by_item, &of_items));
+        let links = pairs.pairs().step_by(pairs.len().div_ceil(LINKS).max(1));
+        let links = links.map(|(user, item)| [of_users[user as usize], of_items[item as usize]]);
+        let places = places(links.flat_map(|[a, b]| [[a, b], [b, a]]).collect(), pairs.columns());
+        let (users, items) = (sorted(pairs, &of_users, &places), sorted(&by_item, &of_items, &places));
         drop(by_item);
 
         let nodes: Vec<u32> =
@@ -79,8 +86,38 @@ fn vote(rows: &Csr, columns: &Csr, labels: &[u32], label_count: usize, penalty: 
     (0..rows.rows()).into_par_iter().with_min_len(4096).map_init(|| vec![0; label_count], choose).collect()
 }
 
-fn sorted(rows: &Csr, labels: &[u32]) -> Vec<u32> {
-    let key = |row: u32| (labels[row as usize], Reverse(rows.row(row as usize).len() as u32), row);
+/// Each label's place in a tree of merges. `links` holds the labels at the two ends of some edges, in both directions.
+fn places(mut links: Vec<[u32; 2]>, label_count: usize) -> Vec<u32> {
+    let labels = || 0..label_count as u32;
+    let (mut order, mut tops): (Vec<u32>, Vec<u32>) = (labels().collect(), labels().collect());
+    for _ in 0..LEVELS {
+        links.par_sort_unstable();
+        let mut volumes = vec![0.0f32; label_count];
+        links.iter().for_each(|link| volumes[link[0] as usize] += 1.0);
+        let size = |label: u32| (volumes[label as usize], label);
+        // A community joins the one that it gains most from, if that is the larger, so there are no cycles.
+        let mut parents: Vec<u32> = labels().collect();
+        for own in links.chunk_by(|a, b| a[0] == b[0]) {
+            let (label, share) = (own[0][0], own.len() as f32 / links.len() as f32);
+            let others = own.chunk_by(|a, b| a == b).filter(|same| same[0][1] != label);
+            let gains = others.map(|same| (same.len() as f32 - share * size(same[0][1]).0, same[0][1]));
+            let best = gains.max_by(|a, b| a.0.total_cmp(&b.0));
+            parents[label as usize] =
+                best.filter(|&(gain, other)| gain > 0.0 && size(other) > size(label)).map_or(label, |best| best.1);
+        }
+        let mut by_size: Vec<u32> = labels().filter(|&label| parents[label as usize] != label).collect();
+        by_size.sort_unstable_by_key(|&label| Reverse((size(label).0 as u32, label)));
+        by_size.into_iter().for_each(|label| parents[label as usize] = parents[parents[label as usize] as usize]);
+        links.as_flattened_mut().iter_mut().chain(&mut tops).for_each(|label| *label = parents[*label as usize]);
+        order.par_sort_by_key(|&label| tops[label as usize]);
+    }
+    let mut places = vec![0; label_count];
+    order.into_iter().zip(0..).for_each(|(label, place)| places[label as usize] = place);
+    places
+}
+
+fn sorted(rows: &Csr, labels: &[u32], places: &[u32]) -> Vec<u32> {
+    let key = |row: u32| (places[labels[row as usize] as usize], Reverse(rows.row(row as usize).len() as u32), row);
     let mut keys: Vec<_> = rows.occupied_rows().into_iter().map(key).collect();
     keys.par_sort_unstable();
     keys.into_iter().map(|(_, _, row)| row).collect()

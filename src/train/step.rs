@@ -37,6 +37,7 @@ pub struct Step<M: Memory> {
     pub active: M::Buffer<u8>,
     pairs: M::Buffer<[u32; 2]>,
     key: u64,
+    window: u32,
     mixup: bool,
 }
 
@@ -49,8 +50,8 @@ impl<B: Backend> Step<B> {
 
     /// Draws the batch of the clock's step.
     pub fn sample(&mut self, backend: &B) -> Result<()> {
-        let Self { encoder, batch, clock, pairs, key, mixup, .. } = self;
-        backend.sample(Sample { graph: &encoder.graph, pairs, key: *key, mixup: *mixup, clock, batch })
+        let Self { encoder, batch, clock, pairs, key, window, mixup, .. } = self;
+        backend.sample(Sample { graph: &encoder.graph, pairs, key: *key, window: *window, mixup: *mixup, clock, batch })
     }
 
     /// Learns from the current batch. Given `gradient`, it stores the table's gradient there and leaves the table.
@@ -107,6 +108,7 @@ impl<M: Memory> Step<M> {
             active: memory.zeros(size.users)?,
             pairs: memory.zeros(size.samples)?,
             key: random::derive(config.seed, 1),
+            window: config.window.map_or(u32::MAX, |window| window as u32),
             mixup: config.mixup,
         })
     }

@@ -39,12 +39,14 @@ pub fn a_graph_can_be_refilled_in_place(backend: &impl Backend) -> Result<()> {
 }
 
 pub fn sampling_draws_the_specified_unseen_items(backend: &impl Backend) -> Result<()> {
-    at_every_shape(backend, |scene| checks::sample(scene, scene.shape.layers != 1).map(drop))?;
+    at_every_shape(backend, |scene| {
+        checks::sample(scene, true, u32::MAX).and(checks::sample(scene, false, 11)).map(drop)
+    })?;
     // User 0 has every item, user 1 all but one, and user 2 a long row with gaps.
     let dense = (0..3).flat_map(|user| (0..700).map(move |item| (user, item)));
     let pairs =
         Csr::from_pairs(3, 700, dense.filter(|&(user, item)| [true, item != 345, item % 3 != 0][user as usize]));
-    shapes().step_by(2).try_for_each(|shape| checks::sample(&Scene::new(backend, &pairs, shape)?, true).map(drop))
+    shapes().step_by(2).try_for_each(|shape| checks::sample(&Scene::new(backend, &pairs, shape)?, true, 300).map(drop))
 }
 
 pub fn selection_picks_the_best_mixed_candidate(backend: &impl Backend) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Drawing a batch. A candidate is the r-th item that the user lacks, for a uniform r, so no draw is rejected.
+//! Drawing a batch. A candidate is the r-th item that the user lacks, for a random r, so no draw is rejected.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u32x16};
@@ -10,7 +10,7 @@ use crate::backend::{Batch, MAX_CANDIDATES, Sample};
 use crate::random;
 
 pub fn sample(cpu: &Cpu, op: Sample<'_, Cpu>) {
-    let Sample { graph, pairs, key, mixup, clock, batch } = op;
+    let Sample { graph, pairs, key, window, mixup, clock, batch } = op;
     let (size, width, depth) = (batch.size, batch.width, batch.depth);
     let (offsets, indices, pairs) = (&*graph.neighbours.offsets, &*graph.neighbours.indices, &**pairs);
     let (step, steps) = (clock[0].step, (pairs.len() / size) as u64);
@@ -30,12 +30,18 @@ pub fn sample(cpu: &Cpu, op: Sample<'_, Cpu>) {
             let row = indices.as_ptr().wrapping_add(offsets[user as usize] as usize);
             (0..4).for_each(|line| prefetch(row.wrapping_add(16 * line)));
         }
-        dispatch!(cpu.level, simd => for (n, &[user, _]) in drawn.iter().enumerate() {
+        dispatch!(cpu.level, simd => for (n, &[user, item]) in drawn.iter().enumerate() {
             let key = random::derive(step_key, (chunk * CHUNK + n) as u64);
             let seen = &indices[offsets[user as usize] as usize..offsets[user as usize + 1] as usize];
             let candidates = &mut candidates[n * width..][..width];
-            let (first_item, unseen) = (graph.users as u32, (graph.items - seen.len()) as u32);
-            draw(simd, key, seen, first_item, unseen, candidates);
+            let unseen = (graph.items - seen.len()) as u32;
+            let near = window.min(unseen);
+            let nearest = item.saturating_sub(near / 2).min(unseen - near);
+            for (m, rank) in candidates.iter_mut().enumerate() {
+                let (first, count) = if m % 4 == 0 { (0, unseen) } else { (nearest, near) };
+                *rank = first + random::below(key, m as u32, count);
+            }
+            skip_seen(simd, seen, graph.users as u32, candidates);
             for (layer, alpha) in alphas[n * depth..][..depth].iter_mut().enumerate() {
                 *alpha = if mixup { random::unit(key, (MAX_CANDIDATES + layer) as u32) } else { 0.0 };
             }
@@ -43,13 +49,12 @@ pub fn sample(cpu: &Cpu, op: Sample<'_, Cpu>) {
     });
 }
 
+/// Turns each r into the r-th unseen item.
+///
 /// `seen[j] − first_item − j` unseen items come before the j-th seen one, so the r-th unseen item is r plus the number
 /// of j for which that is at most r. The search for that number starts and ends with 16 comparisons at once.
 #[inline(always)]
-fn draw<S: Simd>(simd: S, key: u64, seen: &[u32], first_item: u32, unseen: u32, out: &mut [u32]) {
-    for (m, rank) in out.iter_mut().enumerate() {
-        *rank = random::below(key, m as u32, unseen);
-    }
+fn skip_seen<S: Simd>(simd: S, seen: &[u32], first_item: u32, out: &mut [u32]) {
     let lanes = u32x16::from_fn(simd, |lane| lane as u32);
     let before = |j: usize| seen.get(j).map_or(u32::MAX, |node| node - first_item - j as u32);
     if seen.len() < 16 {

@@ -9,7 +9,7 @@ use super::super::{assert_close, widened};
 use super::{Checked, checked};
 
 /// The batch of a step in the second epoch.
-pub fn sample<'a, B: Backend>(scene: &'a Scene<'a, B>, mixup: bool) -> Checked<'a> {
+pub fn sample<'a, B: Backend>(scene: &'a Scene<'a, B>, mixup: bool, window: u32) -> Checked<'a> {
     let (backend, shape, items, key) = (scene.backend, scene.shape, scene.graph.items as u32, 77);
     let seen = |user: u32| scene.pairs.row(user as usize);
     let pairs: Vec<[u32; 2]> =
@@ -18,7 +18,15 @@ pub fn sample<'a, B: Backend>(scene: &'a Scene<'a, B>, mixup: bool) -> Checked<'
     let step = 2 * steps - 1;
     let (on_device, clock) = (backend.upload(&pairs)?, backend.upload(&[Clock { step, ..Clock::start(0.0, 0.0) }])?);
     let run = move |batch: &mut Batch<B>| {
-        backend.sample(backend::Sample { graph: &scene.graph, pairs: &on_device, key, mixup, clock: &clock, batch })
+        backend.sample(backend::Sample {
+            graph: &scene.graph,
+            pairs: &on_device,
+            key,
+            window,
+            mixup,
+            clock: &clock,
+            batch,
+        })
     };
     checked(Batch::new(backend, shape.batch, shape.candidates, shape.layers + 1)?, run, |batch| {
         let (drawn, candidates, alphas) =
@@ -30,7 +38,10 @@ pub fn sample<'a, B: Backend>(scene: &'a Scene<'a, B>, mixup: bool) -> Checked<'
             let (key, seen) = (derive(derive(derive(key, 1), step), n as u64), seen(pair[0]));
             for (m, &candidate) in candidates[n * batch.width..][..batch.width].iter().enumerate() {
                 let seen_before = seen.binary_search(&candidate).expect_err("a candidate is one of the user's items");
-                assert_eq!(candidate - seen_before as u32, random::below(key, m as u32, items - seen.len() as u32));
+                let unseen = items - seen.len() as u32;
+                let count = if m % 4 == 0 { unseen } else { unseen.min(window) };
+                let first = (i64::from(pair[1]) - i64::from(count / 2)).clamp(0, (unseen - count).into()) as u32;
+                assert_eq!(candidate - seen_before as u32, first + random::below(key, m as u32, count));
             }
             for (layer, &alpha) in alphas[n * batch.depth..][..batch.depth].iter().enumerate() {
                 assert_eq!(alpha, if mixup { random::unit(key, (MAX_CANDIDATES + layer) as u32) } else { 0.0 });
