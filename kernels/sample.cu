@@ -56,10 +56,10 @@ KERNEL(sample, SampleArgs, THREADS) {
     const u64 key = derive(derive(derive(args.key, 1), step), sample);
     const u32* seen = args.indices + args.offsets[pair.x];
     const u32 count = args.offsets[pair.x + 1] - args.offsets[pair.x];
-    const u32 unseen = args.items - count, near = min(args.window, unseen);
+    const u32 unseen = args.items - count, near = sample % 4 == 0 ? unseen : min(args.window, unseen);
     const u32 nearest = min(pair.y - min(pair.y, near / 2), unseen - near);
     for (u32 m = member; m < args.width; m += args.lanes) {
-        const u32 rank = m % 4 == 0 ? __umulhi(bits(key, m), unseen) : nearest + __umulhi(bits(key, m), near);
+        const u32 rank = nearest + __umulhi(bits(key, m), near);
         // seen[j] - users - j unseen items come before the j-th seen one.
         u32 passed = 0;
         for (u32 span = count + 1; span > 1; span -= span / 2) {

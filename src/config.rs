@@ -75,7 +75,7 @@ pub struct Settings {
     /// Candidates for each hard negative, from 1 to 1024
     #[arg(long, value_name = "N")]
     pub candidates: Option<usize>,
-    /// Draw three in four candidates from this many items in the positive's part of the graph; 0 draws all uniformly
+    /// Three in four samples draw their candidates from this many items near the positive in the graph; 0 is off
     #[arg(long, value_name = "N")]
     pub window: Option<usize>,
     /// The weight of the RINCE term
@@ -135,7 +135,7 @@ pub struct Config {
     pub l2: f64,
     /// Candidates for each negative, M.
     pub candidates: usize,
-    /// How many items near the positive give three in four of the candidates; `None` if all are uniform.
+    /// The items near the positive that three in four samples draw from; `None` if all draw from all.
     pub window: Option<usize>,
     /// Whether candidates are mixed with the positive.
     pub mixup: bool,

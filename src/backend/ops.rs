@@ -33,8 +33,8 @@ pub struct Sample<'a, M: Memory> {
     pub pairs: &'a M::Buffer<[u32; 2]>,
     /// The key of all draws.
     pub key: u64,
-    /// Three in four candidates come from this many of those items, around the positive in the order of the nodes.
-    /// With `u32::MAX`, all are uniform.
+    /// Three in four samples draw from only this many of those items, around the positive in the order of the
+    /// nodes. With `u32::MAX`, all are uniform.
     pub window: u32,
     /// Whether to draw mixing weights, or leave them at zero.
     pub mixup: bool,

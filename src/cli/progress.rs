@@ -32,8 +32,11 @@ pub fn settings(config: &Config) -> String {
             HumanCount(*valid_users as u64)
         ),
     };
+    let near = config.window.map(|window| format!(", mostly from the nearest {window} items")).unwrap_or_default();
     let model = config.model.name();
-    format!("{model}: dim {dim}, {layers} layers, batch {batch}, lr {lr}, l2 {l2}, {candidates} candidates; {end}")
+    format!(
+        "{model}: dim {dim}, {layers} layers, batch {batch}, lr {lr}, l2 {l2}, {candidates} candidates{near}; {end}"
+    )
 }
 
 /// Recall and NDCG.

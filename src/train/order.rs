@@ -122,3 +122,22 @@ fn sorted(rows: &Csr, labels: &[u32], places: &[u32]) -> Vec<u32> {
     keys.par_sort_unstable();
     keys.into_iter().map(|(_, _, row)| row).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random;
+
+    #[test]
+    fn separate_communities_come_out_whole() {
+        // User and item n belong to community n mod 7; the last of each has no pair.
+        let item = |user: u32, n: u32| 7 * random::below(user.into(), n, 40) + user % 7;
+        let pairs = Csr::from_pairs(701, 281, (0..700).flat_map(|user| (0..12).map(move |n| (user, item(user, n)))));
+        let (order, renumbered) = Order::of(&pairs);
+        let items: Vec<u32> = order.nodes[700..].iter().map(|node| node - order.first_item).collect();
+        assert_eq!(items.chunk_by(|a, b| a % 7 == b % 7).map(<[u32]>::len).collect::<Vec<_>>(), [40; 7]);
+        assert_eq!((order.position(700), order.position(701 + 280)), (None, None));
+        let restored = renumbered.pairs().map(|(user, item)| (order.nodes[user as usize], items[item as usize]));
+        assert_eq!(Csr::from_pairs(701, 281, restored), pairs);
+    }
+}

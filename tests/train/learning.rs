@@ -1,7 +1,7 @@
 //! What a run learns, chooses and records.
 
-use mgcf_engine::config::Settings;
-use mgcf_engine::data::Source;
+use mgcf_engine::config::{Preset, Settings};
+use mgcf_engine::data::{Dataset, Source, Split};
 use mgcf_engine::train::{Hardware, Trainer};
 use serde_json::{Value, json};
 
@@ -107,6 +107,19 @@ fn auto_follows_the_size_of_the_data() {
     let trainer = Trainer::new(data, &Settings::default(), Hardware::default()).unwrap();
     let config = trainer.config();
     assert_eq!((config.batch, config.candidates, config.lr, config.l2, config.eval_every), (1024, 4, 0.01, 1e-3, 2));
+}
+
+#[test]
+fn auto_narrows_the_candidates_and_samples_validation_only_on_large_data() {
+    let resolve = |count: u32, preset| {
+        let pairs = (0..8 * count).map(|n| ((n / 8).to_string(), ((n / 8 + n % 8) % count).to_string()));
+        let data = Dataset::from_pairs(pairs, &Split { shares: "7:1:0".parse().unwrap(), ..Split::default() }).unwrap();
+        let config = Settings { preset, ..Settings::default() }.resolve(&data).unwrap();
+        (config.window, config.valid_users, config.epsilon < 1e-8)
+    };
+    assert_eq!(resolve(4000, Preset::Auto), (None, 4000, false));
+    assert_eq!(resolve(200_000, Preset::Auto), (Some(32_768), 14_000, true));
+    assert_eq!(resolve(200_000, Preset::Paper), (None, 14_000, false));
 }
 
 #[test]

@@ -35,11 +35,10 @@ pub fn sample(cpu: &Cpu, op: Sample<'_, Cpu>) {
             let seen = &indices[offsets[user as usize] as usize..offsets[user as usize + 1] as usize];
             let candidates = &mut candidates[n * width..][..width];
             let unseen = (graph.items - seen.len()) as u32;
-            let near = window.min(unseen);
+            let near = if (chunk * CHUNK + n).is_multiple_of(4) { unseen } else { window.min(unseen) };
             let nearest = item.saturating_sub(near / 2).min(unseen - near);
             for (m, rank) in candidates.iter_mut().enumerate() {
-                let (first, count) = if m % 4 == 0 { (0, unseen) } else { (nearest, near) };
-                *rank = first + random::below(key, m as u32, count);
+                *rank = nearest + random::below(key, m as u32, near);
             }
             skip_seen(simd, seen, graph.users as u32, candidates);
             for (layer, alpha) in alphas[n * depth..][..depth].iter_mut().enumerate() {

@@ -39,7 +39,7 @@ pub fn sample<'a, B: Backend>(scene: &'a Scene<'a, B>, mixup: bool, window: u32)
             for (m, &candidate) in candidates[n * batch.width..][..batch.width].iter().enumerate() {
                 let seen_before = seen.binary_search(&candidate).expect_err("a candidate is one of the user's items");
                 let unseen = items - seen.len() as u32;
-                let count = if m % 4 == 0 { unseen } else { unseen.min(window) };
+                let count = if n % 4 == 0 { unseen } else { unseen.min(window) };
                 let first = (i64::from(pair[1]) - i64::from(count / 2)).clamp(0, (unseen - count).into()) as u32;
                 assert_eq!(candidate - seen_before as u32, first + random::below(key, m as u32, count));
             }
