@@ -3,6 +3,7 @@
 pub mod folder;
 mod model;
 pub mod report;
+pub(crate) mod stash;
 pub(crate) mod tensors;
 
 pub use model::Model;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +14,8 @@ use safetensors::tensor::{Metadata, TensorInfo};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+use super::stash::Stash;
 
 const _: () = assert!(cfg!(target_endian = "little"), "tensors are written as they lie in memory");
 /// The safetensors format's limit on its header.
@@ -60,12 +62,19 @@ pub struct Tensor<'a> {
     name: String,
     dtype: Dtype,
     shape: Vec<usize>,
-    bytes: &'a [u8],
+    checksum: u64,
+    bytes: Box<dyn BufRead + 'a>,
 }
 
 impl<'a> Tensor<'a> {
     pub fn list<T: Element>(name: &str, values: &'a [T]) -> Self {
-        Self { name: name.into(), dtype: T::DTYPE, shape: vec![values.len()], bytes: bytemuck::cast_slice(values) }
+        let (shape, bytes) = (vec![values.len()], bytemuck::cast_slice::<T, u8>(values));
+        Self { name: name.into(), dtype: T::DTYPE, shape, checksum: xxh3_64(bytes), bytes: Box::new(bytes) }
+    }
+
+    pub fn stashed(name: &str, stash: &'a mut Stash, columns: usize) -> Result<Self> {
+        let (shape, checksum) = (vec![stash.len / columns, columns], stash.checksum);
+        Ok(Self { name: name.into(), dtype: Dtype::F32, shape, checksum, bytes: Box::new(stash.reader()?) })
     }
 
     pub fn matrix<T: Element>(name: &str, values: &'a [T], columns: usize) -> Self {
@@ -78,9 +87,8 @@ pub fn write(path: &Path, kind: Kind, content: &impl Serialize, mut tensors: Vec
     // Wide types first keeps every tensor aligned.
     tensors.sort_by_key(|tensor| std::cmp::Reverse(tensor.dtype.bitsize()));
     let content = serde_json::to_string(content)?;
-    let parts =
-        tensors.iter().map(|tensor| (tensor.name.as_str(), tensor.bytes)).chain([("content", content.as_bytes())]);
-    let checksums: BTreeMap<_, _> = parts.map(|(name, bytes)| (name, xxh3_64(bytes))).collect();
+    let parts = tensors.iter().map(|tensor| (tensor.name.as_str(), tensor.checksum));
+    let checksums: BTreeMap<_, _> = parts.chain([("content", xxh3_64(content.as_bytes()))]).collect();
     let notes = HashMap::from([
         ("format".into(), kind.format()),
         ("format_version".into(), kind.version.to_string()),
@@ -88,9 +96,10 @@ pub fn write(path: &Path, kind: Kind, content: &impl Serialize, mut tensors: Vec
         ("content".into(), content),
     ]);
     let mut end = 0;
-    let places = tensors.iter().map(|Tensor { name, dtype, shape, bytes }| {
-        end += bytes.len();
-        (name.clone(), TensorInfo { dtype: *dtype, shape: shape.clone(), data_offsets: (end - bytes.len(), end) })
+    let places = tensors.iter().map(|Tensor { name, dtype, shape, .. }| {
+        let start = end;
+        end += shape.iter().product::<usize>() * dtype.bitsize() / 8;
+        (name.clone(), TensorInfo { dtype: *dtype, shape: shape.clone(), data_offsets: (start, end) })
     });
     let mut header = serde_json::to_value(Metadata::new(Some(notes), places.collect())?)?;
     header.sort_all_objects();
@@ -99,7 +108,14 @@ pub fn write(path: &Path, kind: Kind, content: &impl Serialize, mut tensors: Vec
     crate::atomic::write(path, |out| {
         out.write_all(&(header.len() as u64).to_le_bytes())?;
         out.write_all(&header)?;
-        Ok(tensors.iter().try_for_each(|tensor| out.write_all(tensor.bytes))?)
+        for Tensor { bytes, .. } in &mut tensors {
+            // Unlike `io::copy` on a boxed reader, this hands over a whole array in one call.
+            while let piece @ [_, ..] = bytes.fill_buf()? {
+                let len = out.write_all(piece).map(|()| piece.len())?;
+                bytes.consume(len);
+            }
+        }
+        Ok(())
     })
 }
 

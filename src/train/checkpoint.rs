@@ -10,6 +10,7 @@ use super::engine::{Engine, Part};
 use crate::backend::{Clock, DeviceChoice};
 use crate::config::Config;
 use crate::data::Source;
+use crate::store::stash::Stash;
 use crate::store::tensors::{self, Kind, Reader, Tensor};
 use crate::summary::Epoch;
 
@@ -66,6 +67,11 @@ impl Checkpoint {
         Ok((file.content()?, file))
     }
 
+    /// The run's folder.
+    pub fn folder(&self) -> PathBuf {
+        self.path.with_file_name(".")
+    }
+
     /// Whether enough training has passed to pay for another checkpoint of an engine's table.
     pub fn is_due(&self, engine: &dyn Engine) -> bool {
         // Until one has been timed, assume four tables at 500 MB/s, and 20 ms to reach the disk.
@@ -79,14 +85,14 @@ impl Checkpoint {
         self.write(progress, Vec::new())
     }
 
-    /// Writes the whole state. `best` is the table of the best epoch, or empty.
-    pub fn save(&mut self, progress: &mut Progress, engine: &dyn Engine, best: &[f32]) -> Result<()> {
+    /// Writes the whole state. `best` is the table of the best epoch.
+    pub fn save(&mut self, progress: &mut Progress, engine: &dyn Engine, best: Option<&mut Stash>) -> Result<()> {
         let began = Instant::now();
         let (nodes, stride, clock) = (&engine.order().nodes, self.origin.config.layout().stride(), engine.clock()?);
         let tables = PARTS.iter().map(|&(name, part)| Ok((name, engine.read(part)?))).collect::<Result<Vec<_>>>()?;
         let mut state = vec![Tensor::list("nodes", nodes), Tensor::list("clock", bytemuck::bytes_of(&clock))];
         state.extend(tables.iter().map(|(name, table)| Tensor::matrix(name, table, stride)));
-        state.push(Tensor::matrix("best_table", best, stride));
+        state.extend(best.map(|best| Tensor::stashed("best_table", best, stride)).transpose()?);
         self.write(progress, state)?;
         (self.last, self.cost) = (Instant::now(), Some(began.elapsed()));
         progress.checkpoint_seconds += began.elapsed().as_secs_f64();
@@ -100,7 +106,7 @@ impl Checkpoint {
 
 /// Puts a saved state into an engine, and returns the best epoch's table. The file lists its own order of the
 /// nodes, so it does not depend on the engine's.
-pub fn restore(file: &mut Reader, engine: &mut dyn Engine, stride: usize) -> Result<Vec<f32>> {
+pub fn restore(file: &mut Reader, engine: &mut dyn Engine, stride: usize) -> Result<Option<Vec<f32>>> {
     let nodes: Vec<u32> = file.list("nodes")?;
     let mut rows = vec![usize::MAX; engine.order().nodes.len()];
     for (row, &node) in nodes.iter().enumerate() {
@@ -118,10 +124,10 @@ pub fn restore(file: &mut Reader, engine: &mut dyn Engine, stride: usize) -> Res
     }
     let clock = bytemuck::try_pod_read_unaligned::<Clock>(&file.list::<u8>("clock")?);
     engine.set_clock(clock.ok().context("the checkpoint's clock is damaged")?)?;
-    let best: Vec<f32> = file.list("best_table")?;
-    if best.is_empty() || nodes == engine.order().nodes {
-        return Ok(best);
+    if !file.has("best_table") {
+        return Ok(None);
     }
-    ensure!(best.len() == nodes.len() * stride, "the checkpoint's best table is damaged");
-    Ok(rows.iter().flat_map(|row| &best[row * stride..][..stride]).copied().collect())
+    let best: Vec<f32> = file.matrix("best_table", nodes.len(), stride)?;
+    let reordered = || rows.iter().flat_map(|row| &best[row * stride..][..stride]).copied().collect();
+    Ok(Some(if nodes == engine.order().nodes { best } else { reordered() }))
 }

@@ -1,5 +1,7 @@
 //! The end of a run: the model's arrays, the test score and the summary.
 
+use std::io::Read;
+
 use anyhow::{Result, ensure};
 
 use super::engine::{Engine, Part};
@@ -63,12 +65,17 @@ impl Tables {
         engine.retire()?;
         let nodes: Vec<u32> = (0..(pairs.rows() + pairs.columns()) as u32).collect();
         let mut table = vec![0.0; nodes.len() * dim];
-        {
-            let best = std::mem::take(&mut session.best_table);
-            let rows = if best.is_empty() { engine.read(Part::Values)? } else { best.into() };
-            for (&node, row) in engine.order().nodes.iter().zip(rows.chunks(stride)) {
+        let mut unpack = |rows: &mut dyn Read| {
+            let mut row = vec![0.0f32; stride];
+            engine.order().nodes.iter().try_for_each(|&node| {
+                rows.read_exact(bytemuck::cast_slice_mut(&mut row))?;
                 table[node as usize * dim..][..dim].copy_from_slice(&row[..dim]);
-            }
+                anyhow::Ok(())
+            })
+        };
+        match session.best_table.take() {
+            Some(mut best) => unpack(&mut best.reader()?)?,
+            None => unpack(&mut bytemuck::cast_slice::<f32, u8>(&engine.read(Part::Values)?))?,
         }
         engine.write(Part::Values, &|node, row| row.copy_from_slice(&table[node as usize * dim..][..dim]))?;
         engine.propagate()?;

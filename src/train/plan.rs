@@ -8,6 +8,7 @@ use crate::backend::cuda::Cuda;
 use crate::backend::{Device, DeviceChoice, ensure_fits, host_free_bytes};
 use crate::config::Config;
 use crate::data::Dataset;
+use crate::store::stash;
 
 /// Blocks of users and their lists, buffers of rows in transit, and rounding to whole pages.
 const SLACK: u64 = 64 << 20;
@@ -29,7 +30,7 @@ impl Plan {
         let (table, items) = (nodes * 4 * config.layout().stride() as u64, (size.items * 4 * config.dim) as u64);
 
         let (device, reason) = Device::choose(choice, Step::<Cuda>::bytes(config, size)? + 2 * items + SLACK)?;
-        let best = if config.valid_users > 0 { table } else { 0 };
+        let best = if config.valid_users > 0 { table.min(stash::IN_MEMORY as u64) } else { 0 };
         let training = match device {
             // The model's tables take the place of Adam's moments at the end.
             Device::Cpu(_) => Step::<Cpu>::bytes(config, size)?,

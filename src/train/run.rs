@@ -61,7 +61,7 @@ impl Run {
         let origin = Origin {
             source: request.source.absolute()?,
             init: request.init.as_ref().map(std::path::absolute).transpose()?,
-            fingerprint: trainer.data.fingerprint(),
+            fingerprint: trainer.fingerprint(),
             device: trainer.device(),
             config: trainer.config.clone(),
         };
@@ -96,16 +96,18 @@ impl Run {
             if let Some(earlier) = &earlier {
                 data.keep_in_train(&earlier.users, &earlier.items, &earlier.trained_pairs());
             }
-            ensure!(
-                data.fingerprint() == origin.fingerprint,
-                "the data in {} has changed since the run began; put it back, or start a new run",
-                origin.source.data.display()
-            );
             if hardware.device != DeviceChoice::Auto {
                 origin.device = hardware.device;
             }
             hardware.device = origin.device;
-            trainer = Some(Trainer::with_config(data, origin.config.clone(), earlier, hardware)?);
+            let found = Trainer::with_config(data, origin.config.clone(), earlier, hardware)?;
+            ensure!(
+                found.fingerprint() == origin.fingerprint,
+                "the data in {}{} has changed since the run began; put it back, or start a new run",
+                origin.source.data.display(),
+                origin.init.as_ref().map(|path| format!(" or the model in {}", path.display())).unwrap_or_default()
+            );
+            trainer = Some(found);
         }
         let checkpoint = Checkpoint::new(folder.file(CHECKPOINT), origin);
         Ok(Self { folder, checkpoint, progress, saved: file.has("table").then_some(file), trainer })

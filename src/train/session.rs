@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::data::Dataset;
 use crate::rank::Task;
 use crate::rank::resident::NotFinite;
+use crate::store::stash::Stash;
 use crate::summary::Epoch;
 
 /// A run in progress.
@@ -23,8 +24,8 @@ pub struct Session<'a> {
     pub observer: Observer<'a>,
     pub checkpoint: Option<&'a mut Checkpoint>,
     pub progress: Progress,
-    /// The table of the best epoch so far, as [`Engine::read`] gives it; empty if there is none.
-    pub best_table: Vec<f32>,
+    /// The table of the best epoch so far, as [`Engine::read`] gives it.
+    pub best_table: Option<Stash>,
     /// When the time in `progress.seconds` was last brought up to date.
     pub counted: Instant,
 }
@@ -71,8 +72,7 @@ impl Session<'_> {
                 if self.progress.refit_epochs.is_none()
                     && self.best_epoch().is_some_and(|best| best.epoch * steps == end)
                 {
-                    self.best_table.clear();
-                    self.best_table.extend_from_slice(&engine.read(Part::Values)?);
+                    self.keep_best(&engine.read(Part::Values)?)?;
                 }
             }
             if stopped || self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.is_due(engine)) {
@@ -102,6 +102,14 @@ impl Session<'_> {
         })
     }
 
+    /// Puts a table aside as the best.
+    pub fn keep_best(&mut self, table: &[f32]) -> Result<()> {
+        let folder = self.checkpoint.as_ref().map_or_else(std::env::temp_dir, |checkpoint| checkpoint.folder());
+        self.best_table = None;
+        self.best_table = Some(Stash::new(table, &folder)?);
+        Ok(())
+    }
+
     /// Brings the run's total time up to date.
     pub fn count_time(&mut self) {
         self.progress.seconds += std::mem::replace(&mut self.counted, Instant::now()).elapsed().as_secs_f64();
@@ -112,6 +120,6 @@ impl Session<'_> {
         self.count_time();
         self.checkpoint
             .as_mut()
-            .map_or(Ok(()), |checkpoint| checkpoint.save(&mut self.progress, engine, &self.best_table))
+            .map_or(Ok(()), |checkpoint| checkpoint.save(&mut self.progress, engine, self.best_table.as_mut()))
     }
 }

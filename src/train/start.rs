@@ -28,6 +28,10 @@ impl Earlier {
         drop(trained);
         Ok(Self { table: model.table, rows })
     }
+
+    pub fn fingerprint(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(&self.table))
+    }
 }
 
 /// Writes a node's starting row: the earlier model's if it has one, and otherwise Xavier-uniform, with the users

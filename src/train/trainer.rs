@@ -52,7 +52,7 @@ pub struct Trained {
 
 /// Trains one model, on a device and a thread pool of its own.
 pub struct Trainer {
-    pub(super) data: Dataset,
+    data: Dataset,
     pub(super) config: Config,
     earlier: Option<Earlier>,
     plan: Plan,
@@ -89,6 +89,11 @@ impl Trainer {
     /// The resolved settings.
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// A hash of the data, and of the earlier model's table if there is one.
+    pub(super) fn fingerprint(&self) -> u64 {
+        self.data.fingerprint() ^ self.earlier.as_ref().map_or(0, Earlier::fingerprint)
     }
 
     pub(super) fn device(&self) -> DeviceChoice {
@@ -130,7 +135,7 @@ impl Trainer {
             observer: &mut *observer,
             checkpoint,
             progress,
-            best_table: Vec::new(),
+            best_table: None,
             counted: Instant::now(),
         };
         let outcome = pool.install(|| {
@@ -159,7 +164,8 @@ fn fit(
         let mut engine = engine::start(session.device, config, pairs)?;
         match saved.take() {
             Some(mut file) => {
-                session.best_table = checkpoint::restore(&mut file, &mut *engine, config.layout().stride())?
+                let best = checkpoint::restore(&mut file, &mut *engine, config.layout().stride())?;
+                best.iter().try_for_each(|table| session.keep_best(table))?;
             }
             None => engine.write(Part::Values, &start::values(config, pairs, earlier.as_ref()))?,
         }
@@ -169,7 +175,7 @@ fn fit(
     let Some(refit_pairs) = refit_pairs else { return train_on(session, &session.data.train) };
     if session.progress.refit_epochs.is_none() {
         train_on(session, &session.data.train)?;
-        (session.progress.refit_epochs, session.best_table) = (Some(Vec::new()), Vec::new());
+        (session.progress.refit_epochs, session.best_table) = (Some(Vec::new()), None);
     }
     // An observer that wants to stop says so again at the next step, where there is a state to save.
     let epochs = session.last_epoch();

@@ -141,8 +141,8 @@ CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream) {
     return result == CUDA_SUCCESS && !memory ? CUDA_ERROR_OUT_OF_MEMORY : result;
 }
 
-// A buffer may be dropped on a thread that has no context; its stream names one.
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream) {
+    stand_in::require(current, "memory was freed on a thread that has no context");
     if (capturing) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     const Lock lock(device);
     const auto found = allocations.find(address);

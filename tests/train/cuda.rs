@@ -2,7 +2,7 @@
 
 use crate::support::{Scratch, curve, errors, fails, number};
 
-const SMALL: &str = "log.csv --epochs 2 --eval-every 1 --batch 300 --candidates 6 --layers 2";
+const SMALL: &str = "log.csv --epochs 2 --eval-every 1 --batch 300 --layers 2";
 
 #[test]
 #[ignore = "needs a CUDA driver"]
@@ -10,11 +10,10 @@ fn cuda_training_matches_the_cpu() {
     let scratch = Scratch::with_log(90, 70, 1400);
     // In f32 the devices differ by the order of sums. In 16 bits that can tip a rounding, and so a winner.
     for (flags, tolerance) in
-        [("--precision f32 --dim 20", 1e-4), ("--dim 64", 3e-2), ("--model lightgcn --candidates 1 --dim 70", 3e-2)]
+        [("--precision f32 --dim 20", 1e-4), ("--dim 64", 3e-2), ("--model lightgcn --dim 70", 3e-2)]
     {
-        let small = if flags.contains("lightgcn") { SMALL.replace("--candidates 6", "") } else { SMALL.into() };
         let [gpu, cpu] = ["cuda", "cpu"]
-            .map(|device| scratch.train(&format!("{small} {flags} --device {device} --out {device} --overwrite")));
+            .map(|device| scratch.train(&format!("{SMALL} {flags} --device {device} --out {device} --overwrite")));
         assert_eq!(gpu["device"], "cuda");
         for (gpu, cpu) in curve(&gpu, "loss").iter().zip(&curve(&cpu, "loss")) {
             assert!((number(gpu) - number(cpu)).abs() <= tolerance / 100.0, "{flags}: loss {gpu} against {cpu}");
@@ -35,6 +34,22 @@ fn cuda_is_chosen_by_auto_and_resumes_bit_for_bit() {
         mgcf_engine::config::Settings { epochs: Some(2), batch: Some(300), dim: Some(8), ..Default::default() };
     let summary = crate::resuming::compare_broken_with_unbroken(&scratch, settings, Default::default(), 2);
     assert_eq!(summary.device, "cuda");
+}
+
+#[test]
+#[ignore = "needs a CUDA driver"]
+fn cuda_serves_the_same_lists_as_the_cpu() {
+    let scratch = Scratch::with_log(90, 70, 1400);
+    scratch.train("log.csv --epochs 1 --device cpu --out run");
+    for command in ["recommend run --all -k 40", "similar run --item 3", "evaluate run --json"] {
+        let [gpu, cpu] =
+            ["cuda", "cpu"].map(|device| scratch.command(&format!("{command} --device {device}")).output().unwrap());
+        assert!(
+            gpu.status.success() && !gpu.stdout.is_empty() && gpu.stdout == cpu.stdout,
+            "{command}: {}",
+            errors(&gpu)
+        );
+    }
 }
 
 #[test]

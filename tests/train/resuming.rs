@@ -137,6 +137,19 @@ fn resume_notices_changed_data_and_a_damaged_checkpoint() {
 }
 
 #[test]
+fn resume_notices_that_the_earlier_model_was_replaced() {
+    let scratch = Scratch::with_log(60, 40, 700);
+    scratch.train("log.csv --epochs 1 --out earlier");
+    let request = Request { init: Some(scratch.path("earlier")), ..request(&scratch, Settings::default()) };
+    for run in ["kept", "orphaned"] {
+        drop(Run::create(&scratch.path(run), &request, CPU).unwrap());
+    }
+    scratch.train("--resume kept");
+    scratch.train("log.csv --epochs 2 --out earlier --overwrite");
+    scratch.refuses("train --resume orphaned", 1, "earlier has changed");
+}
+
+#[test]
 fn a_finished_run_is_never_replaced_unasked() {
     let scratch = Scratch::with_log(60, 40, 700);
     scratch.train("log.csv --epochs 1");

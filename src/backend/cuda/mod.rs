@@ -55,6 +55,14 @@ pub struct Buffer<T> {
     element: PhantomData<T>,
 }
 
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        // Any thread may drop a buffer, and cudarc frees it without making the context current.
+        let context = self.bytes.context();
+        context.record_err(context.bind_to_thread());
+    }
+}
+
 impl Memory for Cuda {
     type Buffer<T: Pod + Send + Sync> = Buffer<T>;
     type Schedule = Option<Schedule>;
