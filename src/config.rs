@@ -328,7 +328,7 @@ impl Defaults {
             epochs: match (valid_users, uniform) {
                 (1.., _) => 300,
                 (0, false) => 20,
-                (0, true) => 60,
+                (0, true) => 100,
             },
             // Fewer users give a noisier score.
             patience: match valid_users {
@@ -336,7 +336,8 @@ impl Defaults {
                 2000.. => 5,
                 _ => 8,
             },
-            eval_every: 2,
+            // Uniform negatives teach several times more slowly.
+            eval_every: if uniform { 5 } else { 2 },
         }
     }
 }
