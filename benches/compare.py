@@ -34,8 +34,9 @@ def main() -> None:
     parser.add_argument("data", help="a folder or file, as `train` takes it")
     parser.add_argument("--engine", type=Path, required=True, help="the built `step` benchmark")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--batch", type=int, nargs="+", default=[2048, 16384])
+    parser.add_argument("--batch", type=int, nargs="*", default=[2048, 16384])
     parser.add_argument("--steps", default="15", help="timed steps")
+    parser.add_argument("--rank-after", default="10", help="epochs to train before the engine's ranking is timed")
     shared = {"dim": "64", "layers": "3", "candidates": "64"}
     for name, default in shared.items():
         parser.add_argument(f"--{name}", default=default)
@@ -54,10 +55,11 @@ def main() -> None:
             ours = timings(*engine, f"--batch={batch}", f"--write-pairs={folder}/train.txt")
             steps = [timings(*baseline, f"--batch={ours['batch']}", "--only=step", *mode) for mode in modes.values()]
             show(f"Step at batch {ours['batch']:,}", ours["step_ms"], *(run["step_ms"] for run in steps))
+        ours = timings(*engine, f"--rank-after={args.rank_after}", f"--write-pairs={folder}/train.txt")
         theirs = timings(*baseline, "--only=others")
     show("Rank all users, top 20", 1e3 * ours["rank_all_s"], 1e3 * theirs["rank_all_s"])
     show("Sparse product, 16 bits against f32", ours["spmm_ms"], theirs["spmm_ms"])
-    exact = timings(*engine, "--precision=f32", f"--batch={args.batch[0]}")
+    exact = timings(*engine, "--precision=f32")
     show("Sparse product, both in f32", exact["spmm_ms"], theirs["spmm_ms"])
 
 

@@ -10,6 +10,8 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use mgcf_engine::backend::{Backend, Device, Lists, TopK};
+use mgcf_engine::config::{Config, Settings};
+use mgcf_engine::data::Csr;
 use mgcf_engine::model::LightGcn;
 use mgcf_engine::random;
 use mgcf_engine::rank::resident::{catalogue, in_range, measure};
@@ -22,12 +24,15 @@ struct StepArgs {
     /// Write the training pairs here, as adjacency lists of indices, for the baseline to read
     #[arg(long)]
     write_pairs: Option<PathBuf>,
+    /// Time ranking on the vectors of this many epochs of the `auto` preset; 0 keeps those of the timed steps
+    #[arg(long, default_value_t = 0)]
+    rank_after: usize,
     #[command(flatten)]
     common: Args,
 }
 
 fn main() -> Result<()> {
-    let StepArgs { write_pairs, common: args } = StepArgs::parse();
+    let StepArgs { write_pairs, rank_after, common: args } = StepArgs::parse();
     if let Some(path) = write_pairs {
         let pairs = args.load()?.train;
         let line = |user| pairs.row(user).iter().fold(user.to_string(), |line, item| line + &format!(" {item}")) + "\n";
@@ -35,34 +40,36 @@ fn main() -> Result<()> {
     }
     let (device, _) = Device::choose(args.hardware.device, 0)?;
     args.hardware.pool()?.install(|| match &device {
-        Device::Cpu(cpu) => run(cpu, &device, &args),
-        Device::Cuda(cuda) => run(cuda, &device, &args),
+        Device::Cpu(cpu) => run(cpu, &device, &args, rank_after),
+        Device::Cuda(cuda) => run(cuda, &device, &args, rank_after),
     })
 }
 
-fn run<B: Backend>(backend: &B, device: &Device, args: &Args) -> Result<()> {
+fn run<B: Backend>(backend: &B, device: &Device, args: &Args, rank_after: usize) -> Result<()> {
     let began = Instant::now();
     let data = args.load()?;
     let config = args.settings.resolve(&data)?;
     let (_, pairs) = Order::of(&data.train);
-    let mut step = Step::new(backend, &config, &pairs)?;
-    let (stride, bound) = (config.layout().stride(), (6.0 / (pairs.columns() + config.dim) as f32).sqrt());
-    let value =
-        |at: usize| if at % stride < config.dim { bound * (2.0 * random::unit(1, at as u32) - 1.0) } else { 0.0 };
-    let start = (0..step.encoder.table.len).map(value);
-    backend.fill(&mut step.encoder.table.values, start.clone())?;
-    step.encoder.reload(backend)?;
+    let mut step = started(backend, &config, &pairs)?;
     let prepare = began.elapsed().as_secs_f64();
 
+    let start = backend.read(&step.encoder.table.values)?.into_owned();
     let step_seconds = median_seconds(backend, args.runs, || step.run(backend))?;
     let table = backend.read(&step.encoder.table.values)?;
-    ensure!(in_range(&table) && !table.iter().copied().eq(start), "the timed steps did not train the table");
+    ensure!(in_range(&table) && *table != start, "the timed steps did not train the table");
     drop(table);
 
     let forward_seconds = match config.layers {
         0 => 0.0,
         layers => median_seconds(backend, args.runs, || step.encoder.forward(backend, None))? / layers as f64,
     };
+    if rank_after > 0 {
+        // Barely trained vectors differ far more in length, which lets most users stop early.
+        let fast =
+            Settings { dim: Some(config.dim), layers: Some(config.layers), ..Settings::default() }.resolve(&data)?;
+        step = started(backend, &fast, &pairs)?;
+        backend.repeat(rank_after * step.steps_per_epoch, || step.run(backend), |_| true)?;
+    }
     let (seen, mut hits) = (Lists::upload(backend, &pairs)?, backend.zeros(pairs.rows() * config.k)?);
     let mut rankings = Vec::new();
     for _ in 0..4 {
@@ -81,6 +88,17 @@ fn run<B: Backend>(backend: &B, device: &Device, args: &Args) -> Result<()> {
     });
     println!("{result}");
     Ok(())
+}
+
+/// A step with a random table.
+fn started<B: Backend>(backend: &B, config: &Config, pairs: &Csr) -> Result<Step<B>> {
+    let mut step = Step::new(backend, config, pairs)?;
+    let (stride, bound) = (config.layout().stride(), (6.0 / (pairs.columns() + config.dim) as f32).sqrt());
+    let value =
+        |at: usize| if at % stride < config.dim { bound * (2.0 * random::unit(1, at as u32) - 1.0) } else { 0.0 };
+    backend.fill(&mut step.encoder.table.values, (0..step.encoder.table.len).map(value))?;
+    step.encoder.reload(backend)?;
+    Ok(step)
 }
 
 /// From the table to every user's top K. As in the baseline, the seen items and the lists stay on the device.

@@ -71,6 +71,11 @@ fn no_kernel_spills_on_any_architecture() {
 }
 
 #[test]
+fn screening_changes_no_list() -> Result<()> {
+    ranking::screening_changes_no_list(&Device::Cpu(Cpu::new()?))
+}
+
+#[test]
 #[ignore = "needs a CUDA driver"]
 fn cuda_ranks_exactly_as_the_cpu_does() -> Result<()> {
     ranking::two_devices_agree_bit_for_bit([Device::Cuda(Cuda::open(0)?), Device::Cpu(Cpu::new()?)])

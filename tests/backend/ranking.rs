@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use mgcf_engine::backend::{Backend, Device};
+use mgcf_engine::data::Csr;
 use mgcf_engine::random;
 use mgcf_engine::rank::Ranker;
 use mgcf_engine::rank::resident::{NotFinite, measure};
@@ -52,6 +53,27 @@ pub fn vectors_that_are_not_finite_are_refused(backend: &impl Backend) -> Result
     for bad in [f32::NAN, f32::NEG_INFINITY, 1e30] {
         let values = backend.upload(&[[1.0; 79].as_slice(), &[bad]].concat())?;
         assert!(measure(backend, values, 2, 40).is_err_and(|error| error.is::<NotFinite>()));
+    }
+    Ok(())
+}
+
+/// On the CPU, many queries are screened in 8 bits, and one alone is not.
+pub fn screening_changes_no_list(device: &Device) -> Result<()> {
+    // Nearly parallel items differ by far less than 8 bits can tell; the last case has one column that dwarfs the rest.
+    for (dim, scale, shared, spike) in
+        [(5, 1.0, 0.0, 1.0), (64, 1e-21, 0.0, 1.0), (67, 1e8, 300.0, 1.0), (512, 1.0, 30.0, 1.0), (33, 1.0, 0.0, 900.0)]
+    {
+        let shaped = |values: Vec<f32>, shared: f32| {
+            let value = |(at, value): (usize, f32)| scale * (value + shared) * if at % dim == 0 { spike } else { 1.0 };
+            values.into_iter().enumerate().map(value).collect::<Vec<_>>()
+        };
+        let (queries, items) = (shaped(vectors(1, 400, dim, 2.0), 0.0), shaped(vectors(2, 1500, dim, 1.0), shared));
+        let ranker = Ranker::new(device, &items, dim, &(0..1500).collect::<Vec<_>>())?;
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
+        let together = pool.install(|| ranker.top_k(&queries, &Csr::empty(400, 1500), 3))?;
+        for (query, list) in queries.chunks(dim).zip(together.chunks(3)) {
+            assert_eq!(list, ranker.top_k(query, &Csr::empty(1, 1500), 3)?, "{dim} dimensions");
+        }
     }
     Ok(())
 }

@@ -9,6 +9,8 @@ mod pool;
 mod propagate;
 mod rows;
 mod sample;
+#[cfg(target_arch = "x86_64")]
+mod screen;
 mod select;
 mod simd;
 mod sweep;

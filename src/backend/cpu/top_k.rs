@@ -6,10 +6,12 @@ use fearless_simd::{dispatch, f32x16};
 use rayon::prelude::*;
 
 use super::Cpu;
+#[cfg(target_arch = "x86_64")]
+use super::screen::{Rounded, Screen};
 use crate::backend::{Catalogue, Hit, Lists, PANEL, TopK, Vectors};
 
 /// The queries that share a pass over the catalogue.
-const QUERIES: usize = 192;
+const QUERIES: usize = 384;
 /// The queries that share a pass over a panel.
 const TILE: usize = 6;
 
@@ -60,6 +62,8 @@ struct Query<'a> {
     vector: &'a [f32],
     norm: f32,
     best: Best<'a>,
+    #[cfg(target_arch = "x86_64")]
+    rounded: Rounded,
 }
 
 pub fn top_k(cpu: &Cpu, queries: &Vectors<Cpu>, catalogue: &Catalogue<Cpu>, op: TopK<'_, Cpu>) {
@@ -73,18 +77,35 @@ pub fn top_k(cpu: &Cpu, queries: &Vectors<Cpu>, catalogue: &Catalogue<Cpu>, op: 
                 vector,
                 norm: lengths[chunk * run + n],
                 best: Best::new(heap, excluded, chunk * run + n),
+                #[cfg(target_arch = "x86_64")]
+                rounded: Rounded::new(vector, lengths[chunk * run + n]),
             })
             .collect();
+        let mut chosen = Vec::new();
+        #[cfg(target_arch = "x86_64")]
+        let mut screen = Screen::default();
         let panels = catalogue.panels.chunks(dim * PANEL).zip(catalogue.items.chunks(PANEL));
         for ((panel, items), bound) in panels.zip(&*catalogue.bounds) {
             open.extract_if(.., |query| query.norm * bound < query.best.threshold())
                 .for_each(|query| query.best.finish());
+            chosen.clear();
+            chosen.extend(0..open.len());
+            #[cfg(target_arch = "x86_64")]
+            if let Some(simd) = cpu.level.as_avx512().filter(|_| open.len() >= 2 * TILE) {
+                simd.vectorize(
+                    #[inline(always)]
+                    || {
+                        screen.load(simd, panel, *bound);
+                        keep_promising(simd, &screen, &open, &mut chosen);
+                    },
+                );
+            }
             // Only AVX-512 has the registers for a whole panel's sums.
-            dispatch!(cpu.level, simd => for tile in open.chunks_mut(TILE) {
+            dispatch!(cpu.level, simd => for tile in chosen.chunks(TILE) {
                 if lanes(simd) == 16 {
-                    multiply::<_, 4>(simd, tile, panel, items);
+                    multiply::<_, 4>(simd, &mut open, tile, panel, items);
                 } else {
-                    multiply::<_, 1>(simd, tile, panel, items);
+                    multiply::<_, 1>(simd, &mut open, tile, panel, items);
                 }
             });
         }
@@ -92,16 +113,31 @@ pub fn top_k(cpu: &Cpu, queries: &Vectors<Cpu>, catalogue: &Catalogue<Cpu>, op: 
     });
 }
 
+/// Leaves in `chosen`, which has a place for each query, those whose lists the screened panel could enter.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn keep_promising(simd: fearless_simd::Avx512, screen: &Screen, open: &[Query<'_>], chosen: &mut Vec<usize>) {
+    let mut passed = 0;
+    for (tile, first) in open.chunks(TILE).zip((0..).step_by(TILE)) {
+        let queries = std::array::from_fn::<_, TILE, _>(|n| &tile[n.min(tile.len() - 1)].rounded);
+        for ((query, ceiling), n) in tile.iter().zip(screen.ceilings(simd, queries)).zip(first..) {
+            chosen[passed] = n;
+            passed += usize::from(ceiling >= query.best.threshold());
+        }
+    }
+    chosen.truncate(passed);
+}
+
 #[inline(always)]
 fn lanes<S: Simd>(_: S) -> usize {
     S::f32s::LEN
 }
 
-/// Scores up to [`TILE`] queries against a panel, `16 × N` items at a time.
+/// Scores the up to [`TILE`] queries that `tile` names against a panel, `16 × N` items at a time.
 #[inline(always)]
-fn multiply<S: Simd, const N: usize>(simd: S, tile: &mut [Query<'_>], panel: &[f32], items: &[u32]) {
+fn multiply<S: Simd, const N: usize>(simd: S, open: &mut [Query<'_>], tile: &[usize], panel: &[f32], items: &[u32]) {
     let columns = panel.as_chunks::<PANEL>().0;
-    let vectors: [&[f32]; TILE] = std::array::from_fn(|n| &tile[n.min(tile.len() - 1)].vector[..columns.len()]);
+    let vectors: [&[f32]; TILE] = std::array::from_fn(|n| &open[tile[n.min(tile.len() - 1)]].vector[..columns.len()]);
     for first in (0..PANEL).step_by(16 * N) {
         let mut sums = [[f32x16::splat(simd, 0.0); N]; TILE];
         for (at, column) in columns.iter().enumerate() {
@@ -112,7 +148,8 @@ fn multiply<S: Simd, const N: usize>(simd: S, tile: &mut [Query<'_>], panel: &[f
             }
         }
         let scores = sums;
-        for (query, scores) in tile.iter_mut().zip(&scores) {
+        for (&query, scores) in tile.iter().zip(&scores) {
+            let query = &mut open[query];
             let mut passed = 0;
             for (n, scores) in scores.iter().enumerate() {
                 passed |= scores.simd_ge(query.best.threshold()).to_bitmask() << (16 * n);
