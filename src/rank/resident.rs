@@ -14,7 +14,7 @@ pub struct NotFinite;
 
 impl fmt::Display for NotFinite {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("some values are infinite or NaN")
+        f.write_str("some values are not finite")
     }
 }
 
