@@ -46,7 +46,7 @@ pub fn headline(metrics: &Metrics, k: usize) -> String {
 
 impl Progress {
     pub fn new() -> Result<Self> {
-        let style = ProgressStyle::with_template("{bar:20} {eta:>3} left  {wide_msg}")?;
+        let style = ProgressStyle::with_template("{wide_bar} {eta:>3} left  {msg}")?;
         Ok(Self {
             bar: ProgressBar::no_length().with_style(style),
             shows_data: true,
