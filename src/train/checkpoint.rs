@@ -108,19 +108,16 @@ impl Checkpoint {
 /// nodes, so it does not depend on the engine's.
 pub fn restore(file: &mut Reader, engine: &mut dyn Engine, stride: usize) -> Result<Option<Vec<f32>>> {
     let nodes: Vec<u32> = file.list("nodes")?;
-    let mut rows = vec![usize::MAX; engine.order().nodes.len()];
-    for (row, &node) in nodes.iter().enumerate() {
-        rows[engine.order().position(node).context("the checkpoint has other nodes than the data")? as usize] = row;
-    }
-    ensure!(!rows.contains(&usize::MAX), "the checkpoint lacks nodes that the data has");
-    let mut row_of_node = vec![0; nodes.iter().max().map_or(0, |&last| last as usize + 1)];
+    let order = engine.order();
+    ensure!(nodes.iter().all(|&node| order.position(node).is_some()), "the checkpoint has other nodes than the data");
+    let mut row_of_node = vec![usize::MAX; order.nodes.iter().max().map_or(0, |&last| last as usize + 1)];
     nodes.iter().enumerate().for_each(|(row, &node)| row_of_node[node as usize] = row);
+    let row = |node: u32| row_of_node[node as usize];
+    ensure!(order.nodes.iter().all(|&node| row(node) != usize::MAX), "the checkpoint lacks nodes that the data has");
 
     for (name, part) in PARTS {
         let table: Vec<f32> = file.matrix(name, nodes.len(), stride)?;
-        engine.write(part, &|node, out| {
-            out.copy_from_slice(&table[row_of_node[node as usize] * stride..][..out.len()])
-        })?;
+        engine.write(part, &|node, out| out.copy_from_slice(&table[row(node) * stride..][..out.len()]))?;
     }
     let clock = bytemuck::try_pod_read_unaligned::<Clock>(&file.list::<u8>("clock")?);
     engine.set_clock(clock.ok().context("the checkpoint's clock is damaged")?)?;
@@ -128,6 +125,7 @@ pub fn restore(file: &mut Reader, engine: &mut dyn Engine, stride: usize) -> Res
         return Ok(None);
     }
     let best: Vec<f32> = file.matrix("best_table", nodes.len(), stride)?;
-    let reordered = || rows.iter().flat_map(|row| &best[row * stride..][..stride]).copied().collect();
+    let reordered =
+        || engine.order().nodes.iter().flat_map(|&node| &best[row(node) * stride..][..stride]).copied().collect();
     Ok(Some(if nodes == engine.order().nodes { best } else { reordered() }))
 }
