@@ -2,6 +2,7 @@
 
 The engine reads DATA and hands the baseline the same pairs. The baseline's step is timed in two modes: on the CPU
 with gathered and with sampled products, and on a GPU eagerly and as a graph. On a GPU its sparse product is cuSPARSE.
+With --models, it times a step of each of those instead, at its `paper` preset but for --dim, against eager PyTorch.
 """
 
 import argparse
@@ -29,6 +30,18 @@ def show(work: str, engine: float, *baselines: float) -> None:
     print(f"| {work:<36} | {engine:>10.3f} | {cells[0]:>20} | {cells[1]:>20} |", flush=True)
 
 
+def compare_models(args: argparse.Namespace) -> None:
+    print(f"| {'Milliseconds':<36} | {'Engine':>10} | {'PyTorch':>20} | {'':>20} |\n|---|---:|---:|---:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for model in args.models:
+            settings = [f"--model={model}", f"--dim={args.dim}", f"--device={args.device}"]
+            engine = [str(args.engine), args.data, "--preset=paper", f"--runs={args.steps}", "--only-step"]
+            ours = timings(*engine, *settings, f"--write-pairs={folder}/train.txt")
+            baseline = [sys.executable, str(BASELINE.with_name("torch_others.py")), folder, f"--steps={args.steps}"]
+            theirs = timings(*baseline, *settings, f"--batch={ours['batch']}")
+            show(f"Step of {model} at batch {ours['batch']:,}", ours["step_ms"], theirs["step_ms"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", help="a folder or file, as `train` takes it")
@@ -37,10 +50,13 @@ def main() -> None:
     parser.add_argument("--batch", type=int, nargs="*", default=[2048, 16384])
     parser.add_argument("--steps", default="15", help="timed steps")
     parser.add_argument("--rank-after", default="10", help="epochs to train before the engine's ranking is timed")
+    parser.add_argument("--models", nargs="+", choices=["ngcf", "pinsage", "sgl", "gtn"])
     shared = {"dim": "64", "layers": "3", "candidates": "64"}
     for name, default in shared.items():
         parser.add_argument(f"--{name}", default=default)
     args = parser.parse_args()
+    if args.models:
+        return compare_models(args)
     settings = [f"--{name}={getattr(args, name)}" for name in [*shared, "device"]]
     engine = [str(args.engine), args.data, "--preset=paper", f"--runs={args.steps}", *settings]
     modes: dict[str, list[str]] = {"gathered": ["--gather"], "sampled": []}

@@ -10,7 +10,7 @@ mod support;
 
 use anyhow::Result;
 use clap::Parser;
-use mgcf_engine::backend::{Backend, Device};
+use mgcf_engine::backend::{Backend, Device, Form};
 use mgcf_engine::data::Csr;
 use mgcf_engine::train::Order;
 
@@ -77,6 +77,7 @@ fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
             Product::Weighted => product - (edges - needed) * row + 4 * edges,
             Product::Seed => addend + nodes * row,
             Product::FirstBackward => product - (edges - needed) * row + addend,
+            Product::Lazy => product + addend + 2 * nodes * row,
             Product::Gradient => product + addend + nodes * (floats - row),
             Product::Adam => product + addend + 6 * nodes * floats,
         };
@@ -93,7 +94,7 @@ fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
     time(
         "sample",
         4 * (candidates + batch * (depth + 4)),
-        checks::sample(&scene, config.mixup, config.window.map_or(u32::MAX, |window| window as u32)),
+        checks::sample(&scene, config.draw, config.mixup, config.window.map_or(u32::MAX, |window| window as u32)),
     )?;
     time("select", (candidates + batch) * depth * row + 8 * candidates, checks::select(&scene))?;
     time("loss", batch * ((3 * depth + 7) * row + 32 * depth) + contrasted, checks::loss(&scene, weights))?;
@@ -109,6 +110,20 @@ fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
     time("scale", nodes * (floats + row), checks::scale(&scene))?;
     time("pool", nodes * (depth * row + floats), checks::pool(&scene))?;
 
+    time("dropout", 2 * nodes * row, checks::dropout(&scene))?;
+    let multiply = |name: &str, products: usize, checked: Checked<'_>| -> Result<()> {
+        let seconds = median_seconds(backend, args.runs.min(5), checked?)?;
+        println!(
+            "{name:<34}{:>10.4}{:>20.0} GFLOP/s",
+            1e3 * seconds,
+            2e-9 * (products * shape.layout.dim) as f64 / seconds
+        );
+        Ok(())
+    };
+    multiply("dense", 2 * nodes * shape.layout.dim, checks::dense(&scene, Form::Gated))?;
+    multiply("dense_backward", 4 * nodes * shape.layout.dim, checks::dense_backward(&scene, Form::Gated))?;
+    multiply("contrast, in groups of 512", 3 * batch * 512.min(batch), checks::contrast(&scene, 512))?;
+
     let (dim, all) = (shape.layout.dim, (0..items as u32).collect::<Vec<_>>());
     let block: Vec<u32> = (0..users.min((1 << 25) / items + 1) as u32).collect();
     let scores: Vec<f32> = (0..(block.len() * items) as u32).map(|at| mgcf_engine::random::unit(3, at)).collect();
@@ -120,8 +135,5 @@ fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
     // Random vectors of one length let no query stop early, so this is the slowest case.
     let vectors = padded(&(0..nodes).map(|node| pooled(&scene.layers, node)).collect::<Vec<_>>(), dim);
     let (queries, catalogue) = vectors.split_at(users * dim);
-    let ranking = checks::top_k(backend, (queries, catalogue, dim), (&pairs, &all, config.k))?;
-    let seconds = median_seconds(backend, args.runs.min(3), ranking)?;
-    println!("{:<34}{:>10.4}{:>20.0} GFLOP/s", "top_k", 1e3 * seconds, 2e-9 * (users * items * dim) as f64 / seconds);
-    Ok(())
+    multiply("top_k", users * items, checks::top_k(backend, (queries, catalogue, dim), (&pairs, &all, config.k)))
 }

@@ -49,8 +49,21 @@ struct Layers {
     const u32* rows[MAX_LAYERS + 1];
     const float* roots;
     u32 depth, stride, users, nodes;
+    // A node's vector is the sum of its layers from `first` on, over `divisor`.
+    u32 first;
+    float divisor;
 };
-static_assert(sizeof(Layers) == 96);
+static_assert(sizeof(Layers) == 104);
+
+// A row for each node: the weighted sum of its terms, and its rows of up to two matrices. An absent part is null.
+struct Addend {
+    const u32* offsets;
+    const Term* terms;
+    const u32* rows;
+    const u32* dense[2];
+    u32 first_nodes[2];  // of those matrices
+};
+static_assert(sizeof(Addend) == 48);
 
 DEVICE u32 lane() { return threadIdx.x % 32; }
 DEVICE u32 warp_in_block() { return threadIdx.x / 32; }
@@ -96,6 +109,13 @@ struct Slice {
         Slice product;
 #pragma unroll
         for (u32 n = 0; n < 2 * N; ++n) product.v[n] = v[n] * factor;
+        return product;
+    }
+
+    __device__ __forceinline__ Slice operator*(const Slice& other) const {
+        Slice product;
+#pragma unroll
+        for (u32 n = 0; n < 2 * N; ++n) product.v[n] = v[n] * other.v[n];
         return product;
     }
 

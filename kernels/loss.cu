@@ -20,7 +20,7 @@ struct LossArgs {
     float l2, weight, temperature, q, lambda;
     u32 unused;
 };
-static_assert(sizeof(LossArgs) == 224);
+static_assert(sizeof(LossArgs) == 232);
 
 struct Triple {
     Vector user, positive, hard;
@@ -109,6 +109,28 @@ DEVICE void contrast_backward(const LossArgs& args, u32 sample, u32 slice, const
     store<HALF>(args.anchors, sample, args.layers.stride, slice, anchor);
 }
 
+// `mean` times the slope of BPR at a margin.
+DEVICE float bpr_slope(float margin, float mean) {
+    const float small = expf(-fabsf(margin));
+    return mean * (margin >= 0 ? 1 : small) / (1 + small);
+}
+
+// Writes a sample's losses, and where its gradients go in each layer.
+DEVICE void report(const LossArgs& args, u32 sample, float margin, float squares, float rince) {
+    const Layers& layers = args.layers;
+    if (lane() == 0) {
+        float* losses = row_at(args.losses, sample, 3);
+        losses[0] = fmaxf(margin, 0.0f) + log1pf(expf(-fabsf(margin))), losses[1] = 0.5f * args.l2 * squares, losses[2] = rince;
+    }
+    if (lane() < layers.depth) {
+        const size_t at = size_t(sample) * layers.depth + lane();
+        const u32 key = lane() * layers.nodes, items = key + layers.users;
+        const uint2 pair = args.pairs[sample];
+        args.targets[at] = uint4{key + pair.x, items + pair.y, items + pair.y, items + args.winners[at]};
+        args.shares[at] = float4{1, 1, args.alphas[at], 1 - args.alphas[at]};
+    }
+}
+
 template <bool HALF>
 DEVICE void loss_at(const LossArgs& args) {
     using Triples = Triple[WARPS];
@@ -124,14 +146,13 @@ DEVICE void loss_at(const LossArgs& args) {
         const Thin of_user = pooled<HALF>(layers, user, slice), of_positive = pooled<HALF>(layers, positive, slice);
         Thin hard{};
 #pragma unroll 4
-        for (u32 layer = 0; layer < depth; ++layer) hard.add(1.0f, mixed<HALF>(args, sample, positive, layer, slice));
-        hard = hard * (1.0f / depth);
+        for (u32 layer = layers.first; layer < depth; ++layer) hard.add(1.0f, mixed<HALF>(args, sample, positive, layer, slice));
+        hard = hard * (1.0f / layers.divisor);
         vectors.user.set(slice, of_user), vectors.positive.set(slice, of_positive), vectors.hard.set(slice, hard);
         margin = of_user.dot(hard.plus(-1.0f, of_positive), margin);
     }
     margin = warp_sum(margin);
-    const float mean = 1.0f / args.size, small = expf(-fabsf(margin));
-    const float slope = mean * (margin >= 0 ? 1 : small) / (1 + small);
+    const float mean = 1.0f / args.size, slope = bpr_slope(margin, mean);
     const Contrast rince = args.directions ? contrast<HALF>(args, sample, vectors) : Contrast{};
 
     float squares = 0;
@@ -140,29 +161,55 @@ DEVICE void loss_at(const LossArgs& args) {
         const Thin gap = vectors.hard.get<1>(slice).plus(-1.0f, vectors.positive.get<1>(slice));
         Thin gradients[3] = {gap * slope, of_user * -slope, of_user * slope};
         if (args.directions) contrast_backward<HALF>(args, sample, slice, vectors, rince, gradients[1], gradients[2]);
-        const Thin egos[3] = {load<HALF, 1>(layers.rows[0], user, stride, slice) * layers.roots[user],
-                              load<HALF, 1>(layers.rows[0], positive, stride, slice) * layers.roots[positive],
+        const Thin egos[3] = {layer_of<HALF>(layers, 0, user, slice), layer_of<HALF>(layers, 0, positive, slice),
                               mixed<HALF>(args, sample, positive, 0, slice)};
 #pragma unroll
         for (u32 slot = 0; slot < 3; ++slot) {
-            const Thin each = gradients[slot] * (1.0f / depth);
+            const Thin each = gradients[slot] * (1.0f / layers.divisor);
             store<HALF>(args.deep, 3 * sample + slot, stride, slice, each);
-            store<HALF>(args.ego, 3 * sample + slot, stride, slice, each.plus(args.l2 * mean, egos[slot]));
+            store<HALF>(args.ego, 3 * sample + slot, stride, slice, (layers.first == 0 ? each : Thin{}).plus(args.l2 * mean, egos[slot]));
             squares = egos[slot].dot(egos[slot], squares);
         }
     }
-    squares = warp_sum(squares);
-
-    if (lane() == 0) {
-        float* losses = row_at(args.losses, sample, 3);
-        losses[0] = fmaxf(margin, 0.0f) + log1pf(small), losses[1] = 0.5f * args.l2 * squares, losses[2] = rince.loss;
-    }
-    if (lane() < depth) {
-        const size_t at = size_t(sample) * depth + lane();
-        const u32 key = lane() * layers.nodes;
-        args.targets[at] = uint4{key + user, key + positive, key + positive, key + layers.users + args.winners[at]};
-        args.shares[at] = float4{1, 1, args.alphas[at], 1 - args.alphas[at]};
-    }
+    report(args, sample, margin, warp_sum(squares), rince.loss);
 }
 
 KERNEL_PAIR(loss, LossArgs, THREADS, 6)
+
+// The same for joined layers, where a score is a sum over layers and each layer has a gradient of its own. It has no
+// RINCE, and reads the rows twice in place of keeping them.
+template <bool HALF>
+DEVICE void joined_loss_at(const LossArgs& args) {
+    const Layers& layers = args.layers;
+    const u32 sample = warp_in_grid(), stride = layers.stride, depth = layers.depth;
+    if (sample >= args.size) return;
+    const u32 user = args.pairs[sample].x, positive = layers.users + args.pairs[sample].y;
+    const auto for_each_slice = [&](auto take) {
+        for (u32 layer = 0; layer < depth; ++layer) {
+            for (u32 slice = lane(); slice < stride / 2; slice += 32) {
+                const Thin vectors[3] = {layer_of<HALF>(layers, layer, user, slice), layer_of<HALF>(layers, layer, positive, slice),
+                                         mixed<HALF>(args, sample, positive, layer, slice)};
+                take(layer, slice, vectors, vectors[2].plus(-1.0f, vectors[1]));
+            }
+        }
+    };
+    float margin = 0, squares = 0;
+    for_each_slice([&](u32, u32, const Thin (&vectors)[3], const Thin& gap) { margin = vectors[0].dot(gap, margin); });
+    margin = warp_sum(margin);
+    const float mean = 1.0f / args.size, slope = bpr_slope(margin, mean);
+    for_each_slice([&](u32 layer, u32 slice, const Thin (&vectors)[3], const Thin& gap) {
+        const Thin gradients[3] = {gap * slope, vectors[0] * -slope, vectors[0] * slope};
+#pragma unroll
+        for (u32 slot = 0; slot < 3; ++slot) {
+            if (layer == 0) {
+                store<HALF>(args.ego, 3 * sample + slot, stride, slice, gradients[slot].plus(args.l2 * mean, vectors[slot]));
+                squares = vectors[slot].dot(vectors[slot], squares);
+            } else {
+                store<HALF>(args.deep, 3 * (sample * (depth - 1) + layer - 1) + slot, stride, slice, gradients[slot]);
+            }
+        }
+    });
+    report(args, sample, margin, warp_sum(squares), 0);
+}
+
+KERNEL_PAIR(joined_loss, LossArgs, THREADS)

@@ -1,6 +1,10 @@
 // The one translation unit that build.rs compiles and embeds.
 #include "adam.cu"
 #include "catalogue.cu"
+#include "clip.cu"
+#include "contrast.cu"
+#include "dense.cu"
+#include "dropout.cu"
 #include "group.cu"
 #include "loss.cu"
 #include "pool.cu"

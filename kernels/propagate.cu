@@ -22,16 +22,14 @@ struct PropagateArgs {
     const u32* input;
     const float* values;
     const u8 *active_outputs, *active_inputs;
-    const u32* term_offsets;
-    const Term* terms;
-    const u32 *term_rows, *item_rows;
+    Addend addend;
     u32* layer;
     float* gradient;
     Parameter table;
     const Clock* clock;
-    u32 users, nodes, stride, piece_count, short_row, unused;
+    u32 users, nodes, stride, piece_count, short_row, lazy, unscaled, unused;
 };
-static_assert(sizeof(PropagateArgs) == 184);
+static_assert(sizeof(PropagateArgs) == 208);
 
 // Part `index` of `count` nearly equal parts of a node's range.
 DEVICE uint2 part_of(const u32* offsets, u32 node, u32 index, u32 count) {
@@ -56,11 +54,11 @@ DEVICE Wide share(const PropagateArgs& args, const Piece& piece, u32 slice, u32 
         } else {
             gather([&](u32 at, Term& term) { return term = Term{args.indices[at], 1.0f}, true; });
         }
-        sum = sum * (1.0f / args.roots[piece.node]);
+        sum = sum * ((args.lazy ? 0.5f : 1.0f) / args.roots[piece.node]);
     }
-    if (args.term_offsets) {
-        const uint2 terms = part_of(args.term_offsets, piece.node, piece.index, piece.count);
-        add_rows<HALF>(sum, args.term_rows, args.stride, slice, terms.x + team, terms.y, teams, Listed{args.terms});
+    if (args.addend.offsets) {
+        const uint2 terms = part_of(args.addend.offsets, piece.node, piece.index, piece.count);
+        add_rows<HALF>(sum, args.addend.rows, args.stride, slice, terms.x + team, terms.y, teams, Listed{args.addend.terms});
     }
     return sum;
 }
@@ -117,12 +115,11 @@ DEVICE void propagate_at(const PropagateArgs& args) {
         if (team > 0) return;
     }
 
-    if (args.item_rows && node >= args.users) {
-        sum.add(1.0f, load<HALF, 4>(args.item_rows, node - args.users, args.stride, slice));
-    }
+    if (args.lazy) sum.add(0.5f * args.roots[node], load<HALF, 4>(args.input, node, args.stride, slice));
+    add_dense<HALF>(sum, args.addend, node, args.stride, slice);
     if (args.clock) sum = adam_update(args.table, args.clock, node, args.stride, slice, sum);
     if (args.layer) {
-        store<HALF>(args.layer, node, args.stride, slice, sum * (1.0f / args.roots[node]));
+        store<HALF>(args.layer, node, args.stride, slice, args.unscaled ? sum : sum * (1.0f / args.roots[node]));
     } else {
         store<false>(args.gradient, node, args.stride, slice, sum);
     }

@@ -17,15 +17,21 @@ struct alignas(16) Vector {
     __device__ __forceinline__ void set(u32 slice, const Thin& value) { store<false>(columns, 0, 0, slice, value); }
 };
 
-// The mean of a node's layers.
+// One of a node's layers.
+template <bool HALF>
+DEVICE Thin layer_of(const Layers& layers, u32 layer, u32 node, u32 slice) {
+    return load<HALF, 1>(layers.rows[layer], node, layers.stride, slice) * layers.roots[node];
+}
+
+// A node's vector, unless the layers are joined.
 template <bool HALF>
 DEVICE Thin pooled(const Layers& layers, u32 node, u32 slice) {
     Thin sum{};
 #pragma unroll 4
-    for (u32 layer = 0; layer < layers.depth; ++layer) {
+    for (u32 layer = layers.first; layer < layers.depth; ++layer) {
         sum.add(1.0f, load<HALF, 1>(layers.rows[layer], node, layers.stride, slice));
     }
-    return sum * (layers.roots[node] / layers.depth);
+    return sum * (layers.roots[node] / layers.divisor);
 }
 
 // 1 / |x| from the lanes' shares of |x|², with the floor on the length that PyTorch's cosine has.
@@ -69,6 +75,17 @@ struct Listed {
         return true;
     }
 };
+
+// Adds a node's rows of an addend's matrices.
+template <bool HALF, u32 N>
+DEVICE void add_dense(Slice<N>& sum, const Addend& addend, u32 node, u32 stride, u32 slice) {
+#pragma unroll
+    for (u32 n = 0; n < 2; ++n) {
+        if (addend.dense[n] && node >= addend.first_nodes[n]) {
+            sum.add(1.0f, load<HALF, N>(addend.dense[n], node - addend.first_nodes[n], stride, slice));
+        }
+    }
+}
 
 // A warp's dot products of `query` with rows first + which[0 .. count). Each team takes every few rows, in rising
 // order, and all of its lanes call `take(m, row, product)`.

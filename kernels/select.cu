@@ -7,9 +7,9 @@ struct SelectArgs {
     const uint2* pairs;
     const u32* candidates;
     u32* winners;
-    u32 size, width;
+    u32 size, width, joined, unused;
 };
-static_assert(sizeof(SelectArgs) == 128);
+static_assert(sizeof(SelectArgs) == 144);
 
 template <bool HALF>
 DEVICE void select_at(const SelectArgs& args) {
@@ -26,12 +26,15 @@ DEVICE void select_at(const SelectArgs& args) {
     }
 
     Vector& query = queries[warp_in_block()];
-    for (u32 slice = lane(); slice < layers.stride / 2; slice += 32) {
-        query.set(slice, pooled<HALF>(layers, args.pairs[sample].x, slice));
-    }
-    __syncwarp();  // the teams read other lanes' columns
-
     for (u32 layer = 0; layer < layers.depth; ++layer) {
+        if (layer == 0 || args.joined) {
+            const u32 user = args.pairs[sample].x;
+            __syncwarp();  // the last query has been read
+            for (u32 slice = lane(); slice < layers.stride / 2; slice += 32) {
+                query.set(slice, args.joined ? layer_of<HALF>(layers, layer, user, slice) : pooled<HALF>(layers, user, slice));
+            }
+            __syncwarp();  // the teams read other lanes' columns
+        }
         float best = -INFINITY;
         u32 slot = 0;
         const auto take = [&](u32 m, u32 node, float product) {

@@ -1,5 +1,5 @@
 //! Counter-based randomness: every draw is a function of a key and a position, so that no result depends on
-//! the thread count or the device. `kernels/sample.cu` computes the same functions.
+//! the thread count or the device. `kernels/random.cuh` computes the same functions.
 
 /// The key of the stream numbered `index` under `key`: SplitMix64's output at that position.
 #[inline(always)]

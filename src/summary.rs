@@ -19,12 +19,15 @@ pub struct Epoch {
     pub steps: usize,
     /// Its training time, with sampling and without evaluation.
     pub seconds: f64,
-    /// The mean of BPR + L2 + weight × RINCE.
+    /// The mean of BPR, L2 and the weighted contrastive term.
     pub loss: f64,
     /// The mean BPR loss.
     pub bpr: f64,
     /// The mean RINCE loss, unweighted.
     pub rince: f64,
+    /// The mean InfoNCE loss, unweighted.
+    #[serde(default)]
+    pub contrast: f64,
     /// The mean L2 term, as added to the loss.
     pub l2: f64,
     /// The validation scores after it, if they were taken.

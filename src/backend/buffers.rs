@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
-use super::{Backend, Layout, Memory};
+use super::{Backend, Layout, Listed, Memory, Pooling};
 use crate::data::Csr;
 
 /// A matrix at the layers' precision.
@@ -20,6 +20,11 @@ impl<M: Memory> Rows<M> {
     /// Rows of zeros.
     pub fn new(memory: &M, count: usize, layout: Layout) -> Result<Self> {
         Ok(Self { count, layout, words: memory.zeros(count * layout.words())? })
+    }
+
+    /// That, `matrices` times.
+    pub fn several(memory: &M, matrices: usize, count: usize, layout: Layout) -> Result<Vec<Self>> {
+        (0..matrices).map(|_| Self::new(memory, count, layout)).collect()
     }
 }
 
@@ -41,7 +46,7 @@ impl<B: Backend> Lists<B> {
     }
 }
 
-/// The bipartite graph. Nodes are the users and then the items, so item `i` is node `users + i`.
+/// A graph, usually the bipartite one. Nodes are the users and then the items, so item `i` is node `users + i`.
 pub struct Graph<M: Memory> {
     /// The number of users.
     pub users: usize,
@@ -58,8 +63,13 @@ pub struct Graph<M: Memory> {
 impl<M: Memory> Graph<M> {
     /// A graph with room for `pairs` pairs, to be [`fill`](Self::fill)ed.
     pub fn new(memory: &M, users: usize, items: usize, pairs: usize) -> Result<Self> {
+        Self::with_edges(memory, users, items, 2 * pairs)
+    }
+
+    /// A graph with room for `edges` directed edges, to be [`link`](Self::link)ed.
+    pub fn with_edges(memory: &M, users: usize, items: usize, edges: usize) -> Result<Self> {
         let nodes = users + items;
-        let neighbours = Lists { rows: nodes, offsets: memory.zeros(nodes + 1)?, indices: memory.zeros(2 * pairs)? };
+        let neighbours = Lists { rows: nodes, offsets: memory.zeros(nodes + 1)?, indices: memory.zeros(edges)? };
         Ok(Self { users, items, neighbours, roots: memory.zeros(nodes)?, schedule: M::Schedule::default() })
     }
 
@@ -79,10 +89,26 @@ impl<B: Backend> Graph<B> {
 
         let item_ends = by_item.offsets()[1..].iter().map(|end| end + pairs.len() as u32);
         let offsets: Vec<u32> = pairs.offsets().iter().copied().chain(item_ends).collect();
+        self.set_offsets(backend, &offsets, layout)
+    }
+
+    /// Replaces the edges by those of any nodes × nodes matrix.
+    pub fn link(&mut self, backend: &B, edges: &Csr, layout: Layout) -> Result<()> {
+        assert_eq!((edges.rows(), edges.columns()), (self.nodes(), self.nodes()));
+        backend.write(&mut self.neighbours.indices, 0, edges.indices())?;
+        self.set_offsets(backend, edges.offsets(), layout)
+    }
+
+    /// Sets every root to 1, so that layers are stored as they are and a product is a plain sum.
+    pub fn unscale(&mut self, backend: &B) -> Result<()> {
+        backend.fill(&mut self.roots, std::iter::repeat_n(1.0, self.users + self.items))
+    }
+
+    fn set_offsets(&mut self, backend: &B, offsets: &[u32], layout: Layout) -> Result<()> {
         let roots: Vec<f32> = offsets.windows(2).map(|ends| ((ends[1] - ends[0]).max(1) as f32).sqrt()).collect();
-        backend.write(&mut self.neighbours.offsets, 0, &offsets)?;
+        backend.write(&mut self.neighbours.offsets, 0, offsets)?;
         backend.write(&mut self.roots, 0, &roots)?;
-        self.schedule = backend.schedule(&offsets, layout)?;
+        self.schedule = backend.schedule(offsets, layout)?;
         Ok(())
     }
 }
@@ -136,7 +162,7 @@ impl<M: Memory> Parameter<M> {
 pub struct Clock {
     /// The steps taken.
     pub step: u64,
-    /// The sums of those steps' mean BPR, L2 and RINCE since the host last cleared them.
+    /// The sums of those steps' mean BPR, L2 and contrastive term since the host last cleared them.
     pub losses: [f64; 3],
     /// β₁ and β₂ to the power `step + 1`.
     pub decayed: [f64; 2],
@@ -221,35 +247,49 @@ impl<B: Backend> Groups<B> {
 pub struct SampleGradients<M: Memory> {
     /// The rows for layer 0, which include the L2 term.
     pub ego: Rows<M>,
-    /// The rows for every other layer.
+    /// The rows for every other layer. Joined layers each have their own, which lie together by sample.
     pub deep: Rows<M>,
     /// `layer × nodes + node` of each entry: B × depth × 4.
     pub targets: M::Buffer<u32>,
     /// The entries by target.
     pub groups: Groups<M>,
+    nodes: usize,
 }
 
 impl<M: Memory> SampleGradients<M> {
     /// Room for the gradients of `batch`. Call [`link`](Self::link) before use.
-    pub fn new(memory: &M, batch: &Batch<M>, nodes: usize, layout: Layout) -> Result<Self> {
+    pub fn new(memory: &M, batch: &Batch<M>, nodes: usize, layout: Layout, pooling: Pooling) -> Result<Self> {
         let entries = batch.size * batch.depth * 4;
+        let sets = if pooling == Pooling::Joined { batch.depth - 1 } else { 1 };
         Ok(Self {
             ego: Rows::new(memory, 3 * batch.size, layout)?,
-            deep: Rows::new(memory, 3 * batch.size, layout)?,
+            deep: Rows::new(memory, 3 * sets * batch.size, layout)?,
             targets: memory.zeros(entries)?,
             groups: Groups::new(memory, batch.depth * nodes, entries)?,
+            nodes,
         })
+    }
+
+    /// The gradient on one layer, once the entries are grouped.
+    pub fn on(&self, layer: usize) -> Listed<'_, M> {
+        let rows = if layer == 0 { &self.ego } else { &self.deep };
+        Listed { groups: &self.groups, first_key: layer * self.nodes, rows }
     }
 }
 
 impl<B: Backend> SampleGradients<B> {
     /// Points each entry at its row.
     pub fn link(&mut self, backend: &B, batch: &Batch<B>) -> Result<()> {
-        self.groups.link(backend, |entry| entry / (4 * batch.depth) * 3 + (entry % 4).min(2))
+        let sets = self.deep.count / self.ego.count;
+        self.groups.link(backend, |entry| {
+            let (sample, layer) = (entry / 4 / batch.depth, entry / 4 % batch.depth);
+            let set = if layer == 0 { sample } else { sample * sets + (layer - 1) % sets };
+            3 * set + (entry % 4).min(2)
+        })
     }
 }
 
-/// The items' pooled vectors as directions and lengths.
+/// Pooled vectors as directions and lengths.
 pub struct Units<M: Memory> {
     /// e / |e|.
     pub directions: Rows<M>,
@@ -258,8 +298,8 @@ pub struct Units<M: Memory> {
 }
 
 impl<M: Memory> Units<M> {
-    /// Room for `items` items.
-    pub fn new(memory: &M, items: usize, layout: Layout) -> Result<Self> {
-        Ok(Self { directions: Rows::new(memory, items, layout)?, inverse_norms: memory.zeros(items)? })
+    /// Room for `count` vectors.
+    pub fn new(memory: &M, count: usize, layout: Layout) -> Result<Self> {
+        Ok(Self { directions: Rows::new(memory, count, layout)?, inverse_norms: memory.zeros(count)? })
     }
 }

@@ -8,6 +8,8 @@ pub const MAX_DIM: usize = 512;
 pub const MAX_LAYERS: usize = 8;
 /// The most candidates for one sample.
 pub const MAX_CANDIDATES: usize = 1024;
+/// InfoNCE takes its exponentials from a cosine of 1, and under this τ they could vanish in f32.
+pub const MIN_TEMPERATURE: f64 = 0.03;
 /// Rows are padded with zeros to a multiple of this many columns.
 pub const BLOCK: usize = 32;
 /// The items in one panel of a [`Catalogue`](super::Catalogue).

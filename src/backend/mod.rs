@@ -6,7 +6,9 @@
 mod buffers;
 pub mod cpu;
 pub mod cuda;
+mod dense;
 mod device;
+mod layers;
 mod layout;
 mod memory;
 mod ops;
@@ -18,10 +20,12 @@ use anyhow::Result;
 use bytemuck::Pod;
 
 pub use buffers::{Batch, Clock, Graph, Groups, Lists, Parameter, Rows, SampleGradients, Term, Units};
+pub use dense::{Dense, DenseGradients, Form, Partials};
 pub use device::{Device, DeviceChoice};
-pub use layout::{BLOCK, Layout, MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, PANEL, Precision};
+pub use layers::{Layers, Pooling};
+pub use layout::{BLOCK, Layout, MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, MIN_TEMPERATURE, PANEL, Precision};
 pub use memory::{Memory, Tally, ensure_fits, host_free_bytes};
-pub use ops::{Addend, Layers, Loss, Output, Propagate, Rince, Sample, Skip, TopK};
+pub use ops::{Addend, Clip, Contrast, Listed, Loss, Output, Propagate, Rince, Sample, Side, Skip, TopK};
 pub use ranking::{Catalogue, Hit, Vectors};
 
 /// A device that can train and rank.
@@ -84,22 +88,37 @@ pub trait Backend: Memory + Send + Sync + 'static {
     /// One sparse product with its epilogue, forward or backward.
     fn propagate(&self, op: Propagate<'_, Self>) -> Result<()>;
 
-    /// The mean over layers of each of `nodes`, as rows of `dim` floats.
+    /// The vector of each of `nodes`, as rows of [`Layers::width`] floats.
     fn pool(&self, layers: Layers<'_, Self>, nodes: &Self::Buffer<u32>, out: &mut Self::Buffer<f32>) -> Result<()>;
 
-    /// The direction and length of every item's pooled vector.
+    /// The direction and length of the last nodes' pooled vectors, as many as `units` has.
     fn normalize(&self, layers: Layers<'_, Self>, units: &mut Units<Self>) -> Result<()>;
 
-    /// Turns each item's gradient on its direction, a weighted sum of `rows`, into that on any one of its
-    /// `layers` layers.
+    /// Turns the gradient on each of the directions into that on its vector, over `divisor`. The addend's node 0 is
+    /// the first of `units`.
     fn normalize_backward(
         &self,
         units: &Units<Self>,
-        groups: &Groups<Self>,
-        rows: &Rows<Self>,
-        layers: usize,
+        on_directions: Addend<'_, Self>,
+        divisor: f32,
         out: &mut Rows<Self>,
     ) -> Result<()>;
+
+    /// A layer with weights.
+    fn dense(&self, layer: Dense<'_, Self>, out: &mut Rows<Self>) -> Result<()>;
+
+    /// The gradients on that layer's inputs and weights.
+    fn dense_backward(&self, layer: Dense<'_, Self>, gradients: DenseGradients<'_, Self>) -> Result<()>;
+
+    /// Zeroes a share `rate` of the values and scales up the rest. Which ones depends on `key` and the clock's step
+    /// alone, so the same call is its own gradient.
+    fn dropout(&self, rate: f32, key: u64, clock: &Self::Buffer<Clock>, rows: &mut Rows<Self>) -> Result<()>;
+
+    /// What GTN's clamp adds to a layer, or to its gradient.
+    fn clip(&self, op: Clip<'_, Self>) -> Result<()>;
+
+    /// InfoNCE within groups of the batch, with its gradients.
+    fn contrast(&self, op: Contrast<'_, Self>) -> Result<()>;
 
     /// Equation 3: for each sample and layer, the candidate item that the user scores highest.
     fn select(&self, layers: Layers<'_, Self>, batch: &Batch<Self>, winners: &mut Self::Buffer<u32>) -> Result<()>;

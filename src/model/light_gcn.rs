@@ -1,119 +1,95 @@
-//! LightGCN: Eˡ = Â Eˡ⁻¹, with the table E⁰ as the only parameter.
+//! LightGCN: Eˡ = Â Eˡ⁻¹, with the table E⁰ as the only parameter. A node's vector is the mean of its layers.
 
 use anyhow::Result;
 
-use crate::backend::{
-    Addend, Backend, Clock, Graph, Layers, Layout, Memory, Output, Parameter, Propagate, Rows, SampleGradients, Skip,
-};
+use super::state::last_output;
+use super::{Encode, LayerGradients, Size, State};
+use crate::backend::{Addend, Backend, Graph, Layers, Memory, Output, Pooling, Propagate, Rows, Skip};
+use crate::config::Config;
 
 /// The encoder.
 pub struct LightGcn<M: Memory> {
-    /// The training pairs.
-    pub graph: Graph<M>,
-    /// E⁰: nodes × stride. Call [`reload`](Self::reload) after writing to it.
-    pub table: Parameter<M>,
-    layers: Vec<Rows<M>>,
-}
-
-/// The loss's gradient on each layer.
-pub struct LayerGradients<'a, M: Memory> {
-    /// The part that comes from the samples' users, positives and winners, grouped.
-    pub samples: &'a SampleGradients<M>,
-    /// A part on every item that is the same in all layers.
-    pub items: Option<&'a Rows<M>>,
-}
-
-/// What the backward pass does with the table's gradient.
-pub enum Update<'a, M: Memory> {
-    /// Take an Adam step.
-    Adam(&'a M::Buffer<Clock>),
-    /// Store it, as nodes × stride floats.
-    Store(&'a mut M::Buffer<f32>),
+    /// Layers 0 to L.
+    pub(super) layers: Vec<Rows<M>>,
 }
 
 impl<M: Memory> LightGcn<M> {
-    /// An encoder with `layers` layers above a table of zeros.
-    pub fn new(memory: &M, graph: Graph<M>, layers: usize, layout: Layout) -> Result<Self> {
-        let table = Parameter::new(memory, graph.nodes() * layout.stride())?;
-        let layers = (0..=layers).map(|_| Rows::new(memory, graph.nodes(), layout)).collect::<Result<_>>()?;
-        Ok(Self { graph, table, layers })
-    }
-
-    /// Layers 0 to L, as [`forward`](Self::forward) left them.
-    pub fn layers(&self) -> Layers<'_, M> {
-        Layers { graph: &self.graph, rows: &self.layers }
+    /// Layers of zeros.
+    pub fn new(memory: &M, config: &Config, size: Size) -> Result<Self> {
+        Ok(Self { layers: Rows::several(memory, config.layers + 1, size.nodes(), config.layout())? })
     }
 }
 
 impl<B: Backend> LightGcn<B> {
-    /// Makes layer 0 from the table.
-    pub fn reload(&mut self, backend: &B) -> Result<()> {
-        backend.scale(&self.graph, &self.table.values, &mut self.layers[0])
-    }
-
     /// Computes layers 1 to L. Nothing is built on the last, so it can be limited to the `active` users.
-    pub fn forward(&mut self, backend: &B, active: Option<&B::Buffer<u8>>) -> Result<()> {
+    pub(super) fn propagate(&mut self, backend: &B, graph: &Graph<B>, active: Option<&B::Buffer<u8>>) -> Result<()> {
         let last = self.layers.len() - 1;
         for layer in 1..=last {
             let [below, output] = self.layers.get_disjoint_mut([layer - 1, layer])?;
-            backend.propagate(Propagate {
-                graph: &self.graph,
-                layout: output.layout,
-                input: Some(below),
-                values: None,
-                skip: active.filter(|_| layer == last).map_or(Skip::None, Skip::Outputs),
-                addend: None,
-                output: Output::Layer(output),
-            })?;
+            let skip = active.filter(|_| layer == last).map_or(Skip::None, Skip::Outputs);
+            backend.propagate(Propagate { skip, ..Propagate::of(graph, below, Output::Layer(output)) })?;
         }
         Ok(())
     }
 
-    /// The mean of the first `depth` layers of each of `nodes`, as rows of `dim` floats.
-    pub fn pool(&self, backend: &B, nodes: &[u32], depth: usize) -> Result<B::Buffer<f32>> {
-        let layers = Layers { graph: &self.graph, rows: &self.layers[..depth] };
-        let mut pooled = backend.zeros(nodes.len() * layers.layout().dim)?;
-        backend.pool(layers, &backend.upload(nodes)?, &mut pooled)?;
-        Ok(pooled)
+    /// Computes the table's gradient G⁰ + Â(G¹ + Â(G² + …)) from the inside out, and gives it to the epilogue that
+    /// `end` makes of layer 0. Â is symmetric and the layers are linear, so this is the forward product again, and it
+    /// overwrites layers 1 to L.
+    pub(super) fn propagate_back<'a>(
+        &'a mut self,
+        backend: &B,
+        (graph, active): (&'a Graph<B>, &'a B::Buffer<u8>),
+        gradient: impl Fn(usize) -> Addend<'a, B>,
+        end: impl FnOnce(&'a mut Rows<B>) -> Output<'a, B>,
+    ) -> Result<()> {
+        let (last, layout) = (self.layers.len() - 1, self.layers[0].layout);
+        let skip = |layer| match last - layer {
+            0 if layer > 0 => Skip::Outputs(active),
+            1 => Skip::Inputs(active),
+            _ => Skip::None,
+        };
+        for layer in (1..=last).rev() {
+            let (below, above) = self.layers.split_at_mut(layer + 1);
+            let sum = Propagate::sum(graph, layout, gradient(layer), Output::Layer(&mut below[layer]));
+            backend.propagate(Propagate { input: above.first(), skip: skip(layer), ..sum })?;
+        }
+        let (ego, above) = self.layers.split_at_mut(1);
+        let sum = Propagate::sum(graph, layout, gradient(0), end(&mut ego[0]));
+        backend.propagate(Propagate { input: above.first(), skip: skip(0), ..sum })
+    }
+}
+
+impl<B: Backend> Encode<B> for LightGcn<B> {
+    fn reload(&mut self, backend: &B, state: &State<B>) -> Result<()> {
+        backend.scale(&state.graph, &state.table.values, &mut self.layers[0])
     }
 
-    /// Computes the table's gradient G⁰ + Â(G¹ + Â(G² + …)) from the inside out. Â is symmetric and the layers
-    /// are linear, so this is the forward product again, and it may overwrite layers 1 to L.
-    /// Only `active` users may have a gradient of their own.
-    pub fn backward(
+    fn forward(&mut self, backend: &B, state: &State<B>, training: bool) -> Result<()> {
+        self.propagate(backend, &state.graph, training.then_some(&state.active))
+    }
+
+    fn layers<'a>(&'a self, state: &'a State<B>) -> Layers<'a, B> {
+        Layers::new(&state.graph, Pooling::Mean, &self.layers)
+    }
+
+    fn backward(
         &mut self,
         backend: &B,
-        gradients: LayerGradients<'_, B>,
-        active: &B::Buffer<u8>,
-        mut update: Update<'_, B>,
+        State { graph, table, clock, active, .. }: &mut State<B>,
+        on: LayerGradients<'_, B>,
+        gradient: Option<&mut B::Buffer<f32>>,
     ) -> Result<()> {
-        let (last, LayerGradients { samples, items }) = (self.layers.len() - 1, gradients);
-        for layer in (0..=last).rev() {
-            let (below, above) = self.layers.split_at_mut(layer + 1);
-            let own = &mut below[layer];
-            backend.propagate(Propagate {
-                graph: &self.graph,
-                layout: own.layout,
-                input: above.first(),
-                values: None,
-                skip: match last - layer {
-                    0 if layer > 0 => Skip::Outputs(active),
-                    1 => Skip::Inputs(active),
-                    _ => Skip::None,
-                },
-                addend: Some(Addend {
-                    groups: &samples.groups,
-                    first_key: layer * self.graph.nodes(),
-                    rows: if layer == 0 { &samples.ego } else { &samples.deep },
-                    items,
-                }),
-                output: match &mut update {
-                    _ if layer > 0 => Output::Layer(own),
-                    Update::Adam(clock) => Output::Adam { table: &mut self.table, clock, layer: own },
-                    Update::Store(gradient) => Output::Gradient(*gradient),
-                },
-            })?;
-        }
-        Ok(())
+        self.propagate_back(
+            backend,
+            (graph, active),
+            |layer| on.layer(layer),
+            |ego| last_output(table, clock, ego, gradient),
+        )
+    }
+
+    /// A user's layer l is the sum of their items' layers l − 1, each over the roots of the two degrees.
+    fn history<'a>(&'a self, state: &'a State<B>) -> Vec<(f32, Layers<'a, B>)> {
+        let below = &self.layers[..(self.layers.len() - 1).max(1)];
+        below.iter().map(|layer| (1.0 / self.layers.len() as f32, Layers::single(&state.graph, layer))).collect()
     }
 }

@@ -1,21 +1,30 @@
-//! MGCF's loss: BPR on a mixed hard negative, L2, and RINCE. MixGCF drops RINCE; LightGCN also has one candidate
-//! and mixing weights of zero.
+//! The loss: BPR on a mixed hard negative, L2, and perhaps one contrastive term, which in MGCF is RINCE. A uniform
+//! negative is one candidate with mixing weights of zero.
 
 use anyhow::Result;
 
-use super::LayerGradients;
-use crate::backend::{Backend, Batch, Graph, Groups, Layers, Loss, Memory, Rince, Rows, SampleGradients, Units};
-use crate::config::Config;
+use super::in_batch::{InBatch, Member};
+use super::{LayerGradients, Size};
+use crate::backend::{
+    Backend, Batch, Groups, Layers, Listed, Loss, Memory, Pooling, Rince, Rows, SampleGradients, Units,
+};
+use crate::config::{Config, ModelKind};
+
+/// What takes the place of [`Backend::loss`].
+pub type OwnLoss<M> = Box<dyn Fn(&M, Loss<'_, M>) + Send>;
 
 /// The loss, with its buffers.
 pub struct Objective<M: Memory> {
     /// The item that won each sample's each layer.
     pub winners: M::Buffer<u32>,
-    /// Each sample's BPR, L2 and unweighted RINCE.
+    /// Each sample's BPR, L2 and unweighted contrastive term.
     pub losses: M::Buffer<[f32; 3]>,
+    /// A caller's loss in the place of BPR.
+    pub own: Option<OwnLoss<M>>,
     config: Config,
     gradients: SampleGradients<M>,
     contrast: Option<Contrast<M>>,
+    in_batch: Option<InBatch<M>>,
 }
 
 /// RINCE reaches all B × M candidates, so its gradient is summed once for each item, not once for each layer.
@@ -28,22 +37,36 @@ struct Contrast<M: Memory> {
 
 impl<M: Memory> Objective<M> {
     /// Allocates for batches like `batch`. Call [`link`](Self::link) before use.
-    pub fn new(memory: &M, config: &Config, graph: &Graph<M>, batch: &Batch<M>) -> Result<Self> {
+    pub fn new(memory: &M, config: &Config, size: Size, batch: &Batch<M>, pooling: Pooling) -> Result<Self> {
         let layout = config.layout();
         let contrast = || -> Result<_> {
             Ok(Contrast {
-                units: Units::new(memory, graph.items, layout)?,
+                units: Units::new(memory, size.items, layout)?,
                 anchors: Rows::new(memory, batch.size, layout)?,
-                by_candidate: Groups::new(memory, graph.items, batch.size * batch.width)?,
-                gradient: Rows::new(memory, graph.items, layout)?,
+                by_candidate: Groups::new(memory, size.items, batch.size * batch.width)?,
+                gradient: Rows::new(memory, size.items, layout)?,
             })
         };
+        let terms: &'static [[Member; 2]] = match std::env::var("TERMS").as_deref() {
+            Ok("iu") => &[[Member::Item(0), Member::User(0)]],
+            Ok("self") => &[[Member::User(0), Member::User(0)], [Member::Item(0), Member::Item(0)]],
+            Ok("both") => &[[Member::User(0), Member::Item(0)], [Member::Item(0), Member::User(0)]],
+            Ok("all") => &[
+                [Member::User(0), Member::User(0)],
+                [Member::Item(0), Member::Item(0)],
+                [Member::User(0), Member::Item(0)],
+            ],
+            _ => &[[Member::User(0), Member::Item(0)]],
+        };
+        let in_batch = || InBatch::new(memory, config, size, 1, terms);
         Ok(Self {
             winners: memory.zeros(batch.size * batch.depth)?,
             losses: memory.zeros(batch.size)?,
+            own: None,
             config: config.clone(),
-            gradients: SampleGradients::new(memory, batch, graph.nodes(), layout)?,
+            gradients: SampleGradients::new(memory, batch, size.nodes(), layout, pooling)?,
             contrast: (config.rince_weight > 0.0).then(contrast).transpose()?,
+            in_batch: (config.contrast_weight > 0.0 && config.model != ModelKind::Sgl).then(in_batch).transpose()?,
         })
     }
 }
@@ -54,6 +77,7 @@ impl<B: Backend> Objective<B> {
         if let Some(contrast) = &mut self.contrast {
             contrast.by_candidate.link(backend, |entry| entry / batch.width)?;
         }
+        self.in_batch.iter_mut().try_for_each(|terms| terms.link(backend))?;
         self.gradients.link(backend, batch)
     }
 
@@ -64,7 +88,7 @@ impl<B: Backend> Objective<B> {
 
     /// Equations 1, 2 and 4: mixes and pools the winners, and takes the losses with each sample's gradients.
     pub fn loss(&mut self, backend: &B, layers: Layers<'_, B>, batch: &Batch<B>) -> Result<()> {
-        let Self { winners, losses, config, gradients, contrast } = self;
+        let Self { winners, losses, own, config, gradients, contrast, in_batch } = self;
         if let Some(contrast) = contrast {
             backend.normalize(layers, &mut contrast.units)?;
         }
@@ -77,19 +101,24 @@ impl<B: Backend> Objective<B> {
             anchors: &mut contrast.anchors,
             weights: &mut contrast.by_candidate.weights,
         });
-        backend.loss(Loss { layers, batch, winners, l2: config.l2 as f32, rince, losses, gradients })
+        let op = Loss { layers, batch, winners, l2: config.l2 as f32, rince, losses, gradients };
+        match own {
+            Some(own) => own(backend, op),
+            None => backend.loss(op)?,
+        }
+        in_batch.iter_mut().try_for_each(|terms| terms.take(backend, &[layers], batch, losses))
     }
 
     /// Sends the samples' gradients to their nodes.
     pub fn scatter(&mut self, backend: &B, batch: &Batch<B>) -> Result<LayerGradients<'_, B>> {
         if let Some(Contrast { units, anchors, by_candidate, gradient }) = &mut self.contrast {
             backend.group(&batch.candidates, by_candidate)?;
-            backend.normalize_backward(units, by_candidate, anchors, batch.depth, gradient)?;
+            let on_directions = Listed { groups: by_candidate, first_key: 0, rows: anchors };
+            backend.normalize_backward(units, on_directions.into(), batch.depth as f32, gradient)?;
         }
         backend.group(&self.gradients.targets, &mut self.gradients.groups)?;
-        Ok(LayerGradients {
-            samples: &self.gradients,
-            items: self.contrast.as_ref().map(|contrast| &contrast.gradient),
-        })
+        let in_batch = self.in_batch.as_ref().map(|terms| &terms.gradients[0]);
+        let dense = self.contrast.as_ref().map(|contrast| &contrast.gradient).or(in_batch);
+        Ok(LayerGradients { samples: &self.gradients, dense })
     }
 }

@@ -111,7 +111,7 @@ impl<'a> Evaluator<'a> {
         mut each: impl FnMut(&[u8], &[UserScores]) -> Result<()>,
     ) -> Result<Evaluation> {
         ensure!(!ks.is_empty() && !ks.contains(&0), "lists must be at least one item long");
-        let (model, dim) = (self.model, self.model.config.dim);
+        let (model, dim) = (self.model, self.model.config.width());
         let known = model.users.len() as u32;
         let task = Task::new(&self.test, self.seen.iter().map(AsRef::as_ref).collect(), &self.trained);
         let ranker = Ranker::new(device, &model.item_vectors, dim, &self.trained.occupied_columns())?;

@@ -20,7 +20,7 @@ enum Content<'a> {
 /// need be, and returns their paths. Line n of an id list names row n of its array, and the dot product of two rows
 /// is the model's score. Only `overwrite` replaces files of those names.
 pub fn export(model: &Model, folder: &Path, overwrite: bool) -> Result<Vec<PathBuf>> {
-    let dim = model.config.dim;
+    let dim = model.config.width();
     let files = [
         ("user_vectors.npy", Content::Vectors { values: &model.user_vectors, dim }),
         ("item_vectors.npy", Content::Vectors { values: &model.item_vectors, dim }),

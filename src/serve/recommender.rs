@@ -62,7 +62,7 @@ impl<'a> Recommender<'a> {
         let trained_items = trained.occupied_columns();
         let allowed = |item: &u32| only.is_none_or(|only| only.indices.binary_search(item).is_ok());
         let eligible = trained_items.iter().copied().filter(allowed).collect();
-        let shelf = Shelf::new(device, &model.item_vectors, model.config.dim, eligible)?;
+        let shelf = Shelf::new(device, &model.item_vectors, model.config.width(), eligible)?;
         let (users, items, popular) = Default::default();
         Ok(Self { model, trained, trained_items, shelf, exclude: Exclude::default(), users, items, popular })
     }
@@ -117,7 +117,13 @@ impl<'a> Recommender<'a> {
     /// The best `k` items for someone who has the items in `history`, and the ids in it that were of no use. The
     /// list leaves the history out, unless nothing is to be excluded. A history with no usable item is an error.
     pub fn for_history<'h>(&self, history: &'h [impl AsRef<[u8]>], k: usize) -> Result<(List<'a>, Vec<&'h BStr>)> {
-        let (model, dim) = (self.model, self.model.config.dim);
+        let (model, dim) = (self.model, self.model.config.width());
+        ensure!(
+            !model.history_vectors.is_empty(),
+            "{} has no vector for a user whom it was not trained on: its layers are not linear, and start from a \
+             trained row for each user; train with that user's pairs, or with another model",
+            model.config.model.name()
+        );
         let lookup = self.items.get_or_init(|| model.items.lookup());
         let Found { indices, unknown } = Found::among(lookup, &self.trained_items, history);
         ensure!(!history.is_empty(), "the history is empty");
@@ -152,7 +158,7 @@ impl<'a> Recommender<'a> {
     {
         let (model, parts) = (self.model, self.exclude.parts(self.model));
         let ranked: Vec<u32> = users.iter().filter_map(|&(_, user)| self.with_vector(user)).collect();
-        let queries = gather(&model.user_vectors, model.config.dim, &ranked);
+        let queries = gather(&model.user_vectors, model.config.width(), &ranked);
         let mut ranked = self.shelf.rank(&queries, &Csr::united_rows(&parts, &ranked), k)?.into_iter();
         let list = |&(id, user): &(&'u [u8], _)| {
             let personal = self.with_vector(user).and_then(|_| ranked.next());

@@ -28,7 +28,7 @@ impl<'a> Similar<'a> {
 
     /// Searches on `device`.
     pub fn on(device: &Device, model: &'a Model) -> Result<Self> {
-        let (mut directions, dim) = (model.item_vectors.clone(), model.config.dim);
+        let (mut directions, dim) = (model.item_vectors.clone(), model.config.width());
         directions.par_chunks_mut(dim).for_each(|row| {
             let length = row.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
             row.iter_mut().for_each(|value| *value = (f64::from(*value) / length) as f32);
@@ -62,7 +62,7 @@ impl<'a> Similar<'a> {
     fn block(&self, items: &[u32], k: usize) -> Result<Vec<List<'a>>> {
         let names = &self.model.items;
         let themselves = Csr::from_pairs(items.len(), names.len(), (0..).zip(items.iter().copied()));
-        let lists = self.shelf.rank(&gather(&self.directions, self.model.config.dim, items), &themselves, k)?;
+        let lists = self.shelf.rank(&gather(&self.directions, self.model.config.width(), items), &themselves, k)?;
         let list = |(&item, mut hits): (&u32, Vec<Hit>)| {
             // Rounding can take the cosine of equal vectors just past one.
             hits.iter_mut().for_each(|hit| *hit = Hit::new(hit.item(), hit.score().clamp(-1.0, 1.0)));

@@ -8,13 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use super::folder::{CHECKPOINT, MODEL};
 use super::tensors::{self, Kind, Reader, Tensor};
+use crate::backend::{MAX_DIM, MAX_LAYERS};
 use crate::config::Config;
 use crate::data::{Csr, Ids};
+use crate::model::weight_rows;
 
 const KIND: Kind = Kind { name: "model", version: 1 };
 
-/// A trained model, with all that serving needs. Rows are `config.dim` long, and are zero for a user or item
-/// without a training pair.
+/// A trained model, with all that serving needs. Vectors are [`Config::width`] long, and are zero for a user or
+/// item without a training pair.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     /// How it was trained.
@@ -29,14 +31,17 @@ pub struct Model {
     pub valid: Csr,
     /// The test pairs.
     pub test: Csr,
-    /// The trained parameters E⁰: users, and then items.
+    /// The trained table E⁰, in rows of `config.dim`: users, and then items.
     pub table: Vec<f32>,
+    /// The dense layers' weights, as [`weight_rows`] lists them. Only NGCF and PinSage have any.
+    pub weights: Vec<f32>,
     /// A score is the dot product of one of these rows with one of `item_vectors`.
     pub user_vectors: Vec<f32>,
     /// One row for each item.
     pub item_vectors: Vec<f32>,
     /// One row for each item. Their sum over a user's n items, divided by √n, is the part of that user's vector
-    /// that comes from the graph, which is all that a user who was never trained on can have.
+    /// that comes from the graph, which is all that a user who was never trained on can have. NGCF and
+    /// PinSage have none.
     pub history_vectors: Vec<f32>,
 }
 
@@ -71,13 +76,16 @@ impl Model {
             all.push(Tensor::list(&format!("{name}_offsets"), pairs.offsets()));
             all.push(Tensor::list(&format!("{name}_items"), pairs.indices()));
         }
+        let (dim, width) = (self.config.dim, self.config.width());
         let matrices = [
-            ("table", &self.table),
-            ("user_vectors", &self.user_vectors),
-            ("item_vectors", &self.item_vectors),
-            ("history_vectors", &self.history_vectors),
+            ("table", &self.table, dim),
+            ("weights", &self.weights, dim),
+            ("user_vectors", &self.user_vectors, width),
+            ("item_vectors", &self.item_vectors, width),
+            ("history_vectors", &self.history_vectors, width),
         ];
-        all.extend(matrices.map(|(name, values)| Tensor::matrix(name, values, self.config.dim)));
+        let present = matrices.into_iter().filter(|(_, values, _)| !values.is_empty());
+        all.extend(present.map(|(name, values, columns)| Tensor::matrix(name, values, columns)));
         tensors::write(path.as_ref(), KIND, &Content { score: Score::Dot, config: self.config.clone() }, all)
     }
 
@@ -105,7 +113,10 @@ impl Model {
         );
         let file = Reader::open(&path, KIND)?;
         let Content { score: Score::Dot, config } = file.content()?;
-        ensure!(config.dim > 0 && config.k > 0, file.damaged("its settings"));
+        ensure!(
+            (1..=MAX_DIM).contains(&config.dim) && config.layers <= MAX_LAYERS && config.k > 0,
+            file.damaged("its settings")
+        );
         let ids = |name: &str| {
             Ids::from_parts(file.list(&format!("{name}_id_bytes"))?, file.list(&format!("{name}_id_ends"))?)
                 .with_context(|| file.damaged("its ids"))
@@ -116,19 +127,36 @@ impl Model {
             ensure!(offsets.len() == users.len() + 1, file.damaged("its pairs"));
             Csr::from_parts(items.len(), offsets, indices).with_context(|| file.damaged("its pairs"))
         };
-        let matrix = |name, rows| file.matrix(name, rows, config.dim);
+        let matrix = |name, rows| file.matrix(name, rows, config.width());
+        let (weights, linear) = match weight_rows(&config).len() {
+            0 => (Vec::new(), true),
+            rows => (file.matrix("weights", rows, config.dim)?, false),
+        };
         let table = || match keep_table {
-            true => matrix("table", users.len() + items.len()),
+            true => file.matrix("table", users.len() + items.len(), config.dim),
             false => file.check::<f32>("table").map(|()| Vec::new()),
         };
         let (parts, vectors) = rayon::join(
             || anyhow::Ok((table()?, pairs("train")?, pairs("valid")?, pairs("test")?)),
             || {
                 let of_users = matrix("user_vectors", users.len())?;
-                anyhow::Ok((of_users, matrix("item_vectors", items.len())?, matrix("history_vectors", items.len())?))
+                let history = if linear { matrix("history_vectors", items.len())? } else { Vec::new() };
+                anyhow::Ok((of_users, matrix("item_vectors", items.len())?, history))
             },
         );
         let ((table, train, valid, test), (user_vectors, item_vectors, history_vectors)) = (parts?, vectors?);
-        Ok(Self { config, users, items, train, valid, test, table, user_vectors, item_vectors, history_vectors })
+        Ok(Self {
+            config,
+            users,
+            items,
+            train,
+            valid,
+            test,
+            table,
+            weights,
+            user_vectors,
+            item_vectors,
+            history_vectors,
+        })
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::{Args, Command, FromArgMatches};
 use serde_json::Value;
 
-use crate::config::{Config, Settings};
+use crate::config::{Config, Negatives, Settings};
 
 /// What a study fixes for a row, or varies itself, and so is not a setting to choose.
 const PROTOCOL: [&str; 4] = ["model", "seed", "k", "refit"];
@@ -35,16 +35,20 @@ pub fn set(settings: &mut Settings, name: &str, value: &str) -> Result<()> {
 
 /// The resolved value of each flag that can be chosen and that the model has a use for.
 pub fn values(config: &Config) -> Result<Vec<(String, String)>> {
-    let (fields, mut values) = (serde_json::to_value(config)?, Vec::new());
+    let (mut fields, mut values) = (serde_json::to_value(config)?, Vec::new());
+    let (negatives, name) = if config.mixup { (Negatives::Mixed, "mixed") } else { (Negatives::Uniform, "uniform") };
+    fields["negatives"] = name.into();
     for name in names() {
         let value = match fields.get(name.replace('-', "_")).with_context(|| format!("--{name} is not recorded"))? {
             Value::Null => continue,
             Value::String(text) => text.clone(),
             number => number.to_string(),
         };
-        let mut alone = Settings::default();
+        // Whether a flag applies also depends on these two.
+        let (negatives, contrast_weight) = (Some(negatives), Some(config.contrast_weight));
+        let mut alone = Settings { negatives, contrast_weight, ..Settings::default() };
         set(&mut alone, &name, &value)?;
-        if alone.for_model(config.model).1.is_empty() {
+        if !alone.for_model(config.model).1.contains(&format!("--{name}").as_str()) {
             values.push((name, value));
         }
     }

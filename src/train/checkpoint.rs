@@ -10,12 +10,16 @@ use super::engine::{Engine, Part};
 use crate::backend::{Clock, DeviceChoice};
 use crate::config::Config;
 use crate::data::Source;
+use crate::model::weight_rows;
 use crate::store::stash::Stash;
 use crate::store::tensors::{self, Kind, Reader, Tensor};
 use crate::summary::Epoch;
 
 const KIND: Kind = Kind { name: "checkpoint", version: 1 };
 const PARTS: [(&str, Part); 3] = [("table", Part::Values), ("adam_mean", Part::Mean), ("adam_square", Part::Square)];
+/// Only a model with dense layers has these.
+const WEIGHTS: [(&str, Part); 3] =
+    [("weights", Part::Values), ("weights_mean", Part::Mean), ("weights_square", Part::Square)];
 /// Training goes on for this many times as long as the last checkpoint took before the next is due.
 const TRAINING_PER_CHECKPOINT: u32 = 40;
 
@@ -47,6 +51,13 @@ pub struct Progress {
 pub struct Content {
     pub origin: Origin,
     pub progress: Progress,
+}
+
+/// The trained values of one epoch.
+pub struct Best<Table = Stash> {
+    /// As [`Engine::read`] gives it.
+    pub table: Table,
+    pub weights: Vec<f32>,
 }
 
 /// The checkpoint of one run.
@@ -85,14 +96,22 @@ impl Checkpoint {
         self.write(progress, Vec::new())
     }
 
-    /// Writes the whole state. `best` is the table of the best epoch.
-    pub fn save(&mut self, progress: &mut Progress, engine: &dyn Engine, best: Option<&mut Stash>) -> Result<()> {
+    /// Writes the whole state.
+    pub fn save(&mut self, progress: &mut Progress, engine: &dyn Engine, best: Option<&mut Best>) -> Result<()> {
         let began = Instant::now();
         let (nodes, stride, clock) = (&engine.order().nodes, self.origin.config.layout().stride(), engine.clock()?);
         let tables = PARTS.iter().map(|&(name, part)| Ok((name, engine.read(part)?))).collect::<Result<Vec<_>>>()?;
+        let mut weights =
+            WEIGHTS.iter().map(|&(name, part)| Ok((name, engine.weights(part)?))).collect::<Result<Vec<_>>>()?;
         let mut state = vec![Tensor::list("nodes", nodes), Tensor::list("clock", bytemuck::bytes_of(&clock))];
         state.extend(tables.iter().map(|(name, table)| Tensor::matrix(name, table, stride)));
-        state.extend(best.map(|best| Tensor::stashed("best_table", best, stride)).transpose()?);
+        if let Some(best) = best {
+            state.push(Tensor::stashed("best_table", &mut best.table, stride)?);
+            weights.push(("best_weights", best.weights.clone()));
+        }
+        state.extend(
+            weights.iter().filter(|(_, values)| !values.is_empty()).map(|(name, values)| Tensor::list(name, values)),
+        );
         self.write(progress, state)?;
         (self.last, self.cost) = (Instant::now(), Some(began.elapsed()));
         progress.checkpoint_seconds += began.elapsed().as_secs_f64();
@@ -104,9 +123,16 @@ impl Checkpoint {
     }
 }
 
-/// Puts a saved state into an engine, and returns the best epoch's table. The file lists its own order of the
+/// Puts a saved state into an engine, and returns the best epoch's values. The file lists its own order of the
 /// nodes, so it does not depend on the engine's.
-pub fn restore(file: &mut Reader, engine: &mut dyn Engine, stride: usize) -> Result<Option<Vec<f32>>> {
+pub fn restore(file: &Reader, engine: &mut dyn Engine, config: &Config) -> Result<Option<Best<Vec<f32>>>> {
+    let (stride, count) = (config.layout().stride(), weight_rows(config).len() * config.dim);
+    let weights = |name| {
+        let values: Vec<f32> = if count == 0 { Vec::new() } else { file.list(name)? };
+        ensure!(values.len() == count, file.damaged("its weights"));
+        Ok(values)
+    };
+    WEIGHTS.into_iter().try_for_each(|(name, part)| engine.set_weights(part, &weights(name)?))?;
     let nodes: Vec<u32> = file.list("nodes")?;
     let order = engine.order();
     ensure!(nodes.iter().all(|&node| order.position(node).is_some()), "the checkpoint has other nodes than the data");
@@ -127,5 +153,6 @@ pub fn restore(file: &mut Reader, engine: &mut dyn Engine, stride: usize) -> Res
     let best: Vec<f32> = file.matrix("best_table", nodes.len(), stride)?;
     let reordered =
         || engine.order().nodes.iter().flat_map(|&node| &best[row(node) * stride..][..stride]).copied().collect();
-    Ok(Some(if nodes == engine.order().nodes { best } else { reordered() }))
+    let table = if nodes == engine.order().nodes { best } else { reordered() };
+    Ok(Some(Best { table, weights: weights("best_weights")? }))
 }

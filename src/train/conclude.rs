@@ -19,12 +19,12 @@ pub fn conclude(mut session: Session<'_>, engine: Box<dyn Engine>, pairs: &Csr) 
     let Session { config, data, device, .. } = session;
     let tables = Tables::of(&mut session, engine, pairs)?;
     let task = Task::new(&data.test, vec![&data.train, &data.valid], pairs);
-    let ranker = Ranker::new(device, &tables.items, config.dim, &pairs.occupied_columns())?;
+    let ranker = Ranker::new(device, &tables.items, config.width(), &pairs.occupied_columns())?;
     let (mut done, ks) = (0, [config.k]);
     let test = task.score(&ks, |users, excluded, k| {
         ensure!((session.observer)(Event::Testing { done, users: task.users().len() }).is_continue(), Interrupted);
         done += users.len();
-        ranker.top_k(&gather(&tables.users, config.dim, users), excluded, k)
+        ranker.top_k(&gather(&tables.users, config.width(), users), excluded, k)
     })?;
     let (valid_popularity, test_popularity) = (session.validation.popularity(&ks)?, task.popularity(&ks)?);
 
@@ -53,6 +53,7 @@ pub fn conclude(mut session: Session<'_>, engine: Box<dyn Engine>, pairs: &Csr) 
 /// The arrays of a [`Model`].
 pub struct Tables {
     table: Vec<f32>,
+    weights: Vec<f32>,
     users: Vec<f32>,
     items: Vec<f32>,
     history: Vec<f32>,
@@ -61,7 +62,7 @@ pub struct Tables {
 impl Tables {
     /// The best epoch's tables, or without validation the last one's.
     fn of(session: &mut Session<'_>, mut engine: Box<dyn Engine>, pairs: &Csr) -> Result<Self> {
-        let (&Config { dim, layers, .. }, stride) = (session.config, session.config.layout().stride());
+        let (dim, stride) = (session.config.dim, session.config.layout().stride());
         engine.retire()?;
         let nodes: Vec<u32> = (0..(pairs.rows() + pairs.columns()) as u32).collect();
         let mut table = vec![0.0; nodes.len() * dim];
@@ -73,29 +74,26 @@ impl Tables {
                 anyhow::Ok(())
             })
         };
-        match session.best_table.take() {
-            Some(mut best) => unpack(&mut best.reader()?)?,
-            None => unpack(&mut bytemuck::cast_slice::<f32, u8>(&engine.read(Part::Values)?))?,
-        }
+        let weights = match session.best.take() {
+            Some(mut best) => unpack(&mut best.table.reader()?).map(|()| best.weights)?,
+            None => {
+                unpack(&mut bytemuck::cast_slice::<f32, u8>(&engine.read(Part::Values)?))?;
+                engine.weights(Part::Values)?
+            }
+        };
+        engine.set_weights(Part::Values, &weights)?;
         engine.write(Part::Values, &|node, row| row.copy_from_slice(&table[node as usize * dim..][..dim]))?;
         engine.propagate()?;
 
         let (user_nodes, item_nodes) = nodes.split_at(pairs.rows());
-        let (users, items) = (engine.pool(user_nodes, layers + 1)?, engine.pool(item_nodes, layers + 1)?);
+        let (users, items) = (engine.pool(user_nodes)?, engine.pool(item_nodes)?);
         ensure!(in_range(&users) && in_range(&items), NotFinite);
-        // A user's layer l is the sum of their items' layers l − 1, each over the roots of the two degrees.
-        let below = layers.max(1);
-        let mut history = engine.pool(item_nodes, below)?;
-        for (row, degree) in history.chunks_mut(dim).zip(pairs.column_counts()) {
-            let factor = below as f32 / (layers + 1) as f32 / (degree.max(1) as f32).sqrt();
-            row.iter_mut().for_each(|value| *value *= factor);
-        }
-        Ok(Self { table, users, items, history })
+        Ok(Self { table, weights, users, items, history: engine.history(item_nodes)? })
     }
 
     pub fn into_model(self, config: Config, data: Dataset) -> Model {
-        let Self { table, users: user_vectors, items: item_vectors, history: history_vectors } = self;
+        let Self { table, weights, users: user_vectors, items: item_vectors, history: history_vectors } = self;
         let Dataset { users, items, train, valid, test, .. } = data;
-        Model { config, users, items, train, valid, test, table, user_vectors, item_vectors, history_vectors }
+        Model { config, users, items, train, valid, test, table, weights, user_vectors, item_vectors, history_vectors }
     }
 }

@@ -17,5 +17,5 @@ mod trainer;
 pub use event::{Event, Interrupted, Observer};
 pub use order::Order;
 pub use run::{Request, Run};
-pub use step::{Size, Step};
+pub use step::Step;
 pub use trainer::{Hardware, Trained, Trainer};

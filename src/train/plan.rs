@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 
-use super::step::{Size, Step};
+use super::step::Step;
 use crate::backend::cpu::Cpu;
 use crate::backend::cuda::Cuda;
 use crate::backend::{Device, DeviceChoice, ensure_fits, host_free_bytes};
-use crate::config::Config;
+use crate::config::{Config, ModelKind};
 use crate::data::Dataset;
+use crate::model::Size;
 use crate::store::stash;
 
 /// Blocks of users and their lists, buffers of rows in transit, and rounding to whole pages.
@@ -27,7 +28,7 @@ impl Plan {
         let pairs = data.train.len() + if config.refit { data.valid.len() } else { 0 };
         let size = Size { users: data.users.len(), items: data.items.len(), pairs, samples: pairs };
         let nodes = (size.users + size.items) as u64;
-        let (table, items) = (nodes * 4 * config.layout().stride() as u64, (size.items * 4 * config.dim) as u64);
+        let (table, items) = (nodes * 4 * config.layout().stride() as u64, (size.items * 4 * config.width()) as u64);
 
         let (device, reason) = Device::choose(choice, Step::<Cuda>::bytes(config, size)? + 2 * items + SLACK)?;
         let best = if config.valid_users > 0 { table.min(stash::IN_MEMORY as u64) } else { 0 };
@@ -38,7 +39,13 @@ impl Plan {
             Device::Cuda(_) => 3 * table,
         };
         // Ranking holds the items' vectors twice; renumbering, which comes before it, the pairs twice.
-        let passing = (2 * items).max(8 * pairs as u64);
+        let building = match config.model {
+            // These build other graphs in main memory, both ways round.
+            ModelKind::Sgl | ModelKind::Pinsage | ModelKind::Gtn => 20 * config.edges(size.nodes(), pairs),
+            _ => 8 * pairs,
+        };
+        let joined = nodes * 4 * (config.width() - config.dim) as u64;
+        let passing = (2 * items + joined).max(building as u64);
         let host_bytes = training + best + passing + 12 * nodes + SLACK;
         ensure_fits("main memory", host_bytes, host_free_bytes()?)?;
         Ok(Self { device, reason, host_bytes })

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::checkpoint::{Checkpoint, Progress};
+use super::checkpoint::{Best, Checkpoint, Progress};
 use super::engine::{Engine, Part};
 use super::{Event, Interrupted, Observer};
 use crate::backend::{Clock, Device};
@@ -24,8 +24,8 @@ pub struct Session<'a> {
     pub observer: Observer<'a>,
     pub checkpoint: Option<&'a mut Checkpoint>,
     pub progress: Progress,
-    /// The table of the best epoch so far, as [`Engine::read`] gives it.
-    pub best_table: Option<Stash>,
+    /// The trained values of the best epoch so far.
+    pub best: Option<Best>,
     /// When the time in `progress.seconds` was last brought up to date.
     pub counted: Instant,
 }
@@ -58,6 +58,8 @@ impl Session<'_> {
         while self.epochs().len() < self.last_epoch() {
             let (steps, taken) = (engine.steps_per_epoch(), engine.clock()?.step as usize);
             let (end, expected) = ((self.epochs().len() + 1) * steps, self.last_epoch() * steps);
+            let rate = self.config.lr * self.config.decay.powi(self.epochs().len() as i32);
+            engine.set_clock(Clock { rate: rate as f32, ..engine.clock()? })?;
             let (began, mut stopped) = (Instant::now(), false);
             let done = engine.train(end - taken, &mut |done| {
                 stopped = (self.observer)(Event::Stepped { done: taken + done, expected }).is_break();
@@ -72,7 +74,7 @@ impl Session<'_> {
                 if self.progress.refit_epochs.is_none()
                     && self.best_epoch().is_some_and(|best| best.epoch * steps == end)
                 {
-                    self.keep_best(&engine.read(Part::Values)?)?;
+                    self.keep_best(&engine.read(Part::Values)?, engine.weights(Part::Values)?)?;
                 }
             }
             if stopped || self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.is_due(engine)) {
@@ -85,8 +87,9 @@ impl Session<'_> {
 
     fn end_epoch(&mut self, engine: &mut dyn Engine) -> Result<Epoch> {
         let (config, clock, steps) = (self.config, engine.clock()?, engine.steps_per_epoch());
-        let [bpr, l2, rince] = clock.losses.map(|sum| sum / steps as f64);
+        let [bpr, l2, third] = clock.losses.map(|sum| sum / steps as f64);
         engine.set_clock(Clock { losses: [0.0; 3], ..clock })?;
+        let (rince, contrast) = if config.contrast_weight > 0.0 { (0.0, third) } else { (third, 0.0) };
         let epoch = self.epochs().len() + 1;
         let validates = config.valid_users > 0 && self.progress.refit_epochs.is_none();
         let due = validates && (epoch.is_multiple_of(config.eval_every) || epoch == config.epochs);
@@ -94,19 +97,20 @@ impl Session<'_> {
             epoch,
             steps,
             seconds: std::mem::take(&mut self.progress.epoch_seconds),
-            loss: bpr + l2 + config.rince_weight * rince,
+            loss: bpr + l2 + config.rince_weight * rince + config.contrast_weight * contrast,
             bpr,
             rince,
+            contrast,
             l2,
             valid: if due { engine.score(&self.validation, config.k)? } else { None },
         })
     }
 
-    /// Puts a table aside as the best.
-    pub fn keep_best(&mut self, table: &[f32]) -> Result<()> {
+    /// Puts a table and weights aside as the best.
+    pub fn keep_best(&mut self, table: &[f32], weights: Vec<f32>) -> Result<()> {
         let folder = self.checkpoint.as_ref().map_or_else(std::env::temp_dir, |checkpoint| checkpoint.folder());
-        self.best_table = None;
-        self.best_table = Some(Stash::new(table, &folder)?);
+        self.best = None;
+        self.best = Some(Best { table: Stash::new(table, &folder)?, weights });
         Ok(())
     }
 
@@ -120,6 +124,6 @@ impl Session<'_> {
         self.count_time();
         self.checkpoint
             .as_mut()
-            .map_or(Ok(()), |checkpoint| checkpoint.save(&mut self.progress, engine, self.best_table.as_mut()))
+            .map_or(Ok(()), |checkpoint| checkpoint.save(&mut self.progress, engine, self.best.as_mut()))
     }
 }

@@ -1,9 +1,11 @@
-//! The table's starting values.
+//! The starting values of the table and the weights.
 
 use anyhow::{Result, ensure};
 
-use crate::config::Config;
+use crate::backend::Form;
+use crate::config::{Config, ModelKind};
 use crate::data::{Csr, Dataset};
+use crate::model::{WeightRow, weight_rows};
 use crate::random;
 use crate::store::Model;
 
@@ -11,6 +13,8 @@ use crate::store::Model;
 pub struct Earlier {
     table: Vec<f32>,
     rows: Vec<Option<u32>>,
+    /// Its weights, if it has the same dense layers.
+    weights: Option<Vec<f32>>,
 }
 
 impl Earlier {
@@ -26,7 +30,8 @@ impl Earlier {
         let rows: Vec<_> = users.chain(items.map(|item| item.map(|item| item + model.users.len() as u32))).collect();
         ensure!(rows.iter().any(Option::is_some), "the earlier model knows none of these users and items");
         drop(trained);
-        Ok(Self { table: model.table, rows })
+        let weights = model.config.dense_layers().eq(config.dense_layers()).then_some(model.weights);
+        Ok(Self { table: model.table, rows, weights })
     }
 
     pub fn fingerprint(&self) -> u64 {
@@ -35,11 +40,13 @@ impl Earlier {
 }
 
 /// Writes a node's starting row: the earlier model's if it has one, and otherwise Xavier-uniform, with the users
-/// and the items as two tables.
+/// and the items as two tables. GTN's is normal, with a deviation of 0.1.
 pub fn values<'a>(config: &Config, pairs: &Csr, earlier: Option<&'a Earlier>) -> impl Fn(u32, &mut [f32]) + Sync + 'a {
     let counts = [pairs.occupied_rows().len(), pairs.occupied_columns().len()];
     let bounds = counts.map(|count| (6.0 / (count + config.dim) as f32).sqrt());
-    let (key, users) = (random::derive(config.seed, 0), pairs.rows());
+    let (key, users, normal) =
+        (random::derive(config.seed, 0), pairs.rows(), config.model == ModelKind::Gtn || std::env::var("INIT").is_ok());
+    let deviation: f32 = std::env::var("INIT").map_or(0.1, |v| v.parse().unwrap());
     move |node, row| {
         if let Some(earlier) = earlier
             && let Some(found) = earlier.rows[node as usize]
@@ -47,6 +54,35 @@ pub fn values<'a>(config: &Config, pairs: &Csr, earlier: Option<&'a Earlier>) ->
             return row.copy_from_slice(&earlier.table[found as usize * row.len()..][..row.len()]);
         }
         let (key, bound) = (random::derive(key, node.into()), bounds[usize::from(node as usize >= users)]);
-        row.iter_mut().zip(0..).for_each(|(value, column)| *value = bound * (2.0 * random::unit(key, column) - 1.0));
+        for (value, column) in row.iter_mut().zip(0..) {
+            *value = if normal {
+                deviation * gaussian(key, column)
+            } else {
+                bound * (2.0 * random::unit(key, column) - 1.0)
+            };
+        }
     }
+}
+
+/// The Box-Muller transform of two draws.
+fn gaussian(key: u64, index: u32) -> f32 {
+    let (radius, turn) = (1.0 - random::unit(key, 2 * index), random::unit(key, 2 * index + 1));
+    (-2.0 * radius.ln()).sqrt() * (std::f32::consts::TAU * turn).cos()
+}
+
+/// The starting weights: the earlier model's, or Xavier-uniform. NGCF's matrices and biases are each drawn on their own,
+/// and PinSage's biases are zero.
+pub fn weights(config: &Config, earlier: Option<&Earlier>) -> Vec<f32> {
+    if let Some(weights) = earlier.and_then(|earlier| earlier.weights.clone()) {
+        return weights;
+    }
+    let (key, dim) = (random::derive(config.seed, 3), config.dim);
+    let bound = |row: &WeightRow| match (row.form, row.bias) {
+        (Form::Gated, true) => (6.0 / (1 + dim) as f32).sqrt(),
+        (_, true) => 0.0,
+        (Form::Pair, false) => (6.0 / (3 * dim) as f32).sqrt(),
+        (_, false) => (6.0 / (2 * dim) as f32).sqrt(),
+    };
+    let bounds = weight_rows(config).into_iter().flat_map(|row| std::iter::repeat_n(bound(&row), dim));
+    bounds.zip(0..).map(|(bound, at)| bound * (2.0 * random::unit(key, at) - 1.0)).collect()
 }

@@ -2,40 +2,27 @@
 
 use anyhow::Result;
 
-use crate::backend::{Backend, Batch, Clock, Graph, Memory, Sample, Tally};
-use crate::config::Config;
+use crate::backend::{Backend, Batch, Clock, Layers, Memory, Sample, Tally};
+use crate::config::{Config, Draw, ModelKind};
 use crate::data::Csr;
-use crate::model::{LightGcn, Objective, Update};
+use crate::model::{Encoder, Objective, Size, State};
 use crate::random;
-
-/// The counts that decide the size of every buffer.
-#[derive(Clone, Copy, Debug)]
-pub struct Size {
-    /// Users in the graph.
-    pub users: usize,
-    /// Items in the graph.
-    pub items: usize,
-    /// Pairs in the graph.
-    pub pairs: usize,
-    /// The pairs that can be sampled: those of users who lack some item.
-    pub samples: usize,
-}
 
 /// Everything that a step touches. It is allocated once.
 pub struct Step<M: Memory> {
-    /// The encoder, with the trained table.
-    pub encoder: LightGcn<M>,
+    /// The graph, the trained values and the clock.
+    pub state: State<M>,
+    /// What makes vectors of them.
+    pub encoder: Encoder<M>,
     /// The loss.
     pub objective: Objective<M>,
     /// The current samples.
     pub batch: Batch<M>,
-    /// The step count, the learning rate and the sums of the losses.
-    pub clock: M::Buffer<Clock>,
     /// The steps in an epoch. The short last batch is dropped.
     pub steps_per_epoch: usize,
-    /// 1 for the batch's users.
-    pub active: M::Buffer<u8>,
+    /// The pairs that can be drawn; when drawing by user, one for each user.
     pairs: M::Buffer<[u32; 2]>,
+    by_user: bool,
     key: u64,
     window: u32,
     mixup: bool,
@@ -50,23 +37,46 @@ impl<B: Backend> Step<B> {
 
     /// Draws the batch of the clock's step.
     pub fn sample(&mut self, backend: &B) -> Result<()> {
-        let Self { encoder, batch, clock, pairs, key, window, mixup, .. } = self;
-        backend.sample(Sample { graph: &encoder.graph, pairs, key: *key, window: *window, mixup: *mixup, clock, batch })
+        let &mut Self { state: State { ref graph, ref clock, .. }, ref pairs, by_user, key, window, mixup, .. } = self;
+        backend.sample(Sample { graph, pairs, by_user, key, window, mixup, clock, batch: &mut self.batch })
     }
 
-    /// Learns from the current batch. Given `gradient`, it stores the table's gradient there and leaves the table.
+    /// Learns from the current batch. Given `gradient`, it stores the table's gradient there and updates nothing.
     pub fn learn(&mut self, backend: &B, gradient: Option<&mut B::Buffer<f32>>) -> Result<()> {
-        let Self { encoder, objective, batch, clock, active, .. } = self;
-        backend.mark(batch, active)?;
-        encoder.forward(backend, Some(active))?;
-        objective.select(backend, encoder.layers(), batch)?; // equation 3
-        objective.loss(backend, encoder.layers(), batch)?; // equations 1, 2 and 4
-        let gradients = objective.scatter(backend, batch)?;
-        encoder.backward(backend, gradients, active, gradient.map_or(Update::Adam(clock), Update::Store))?;
-        backend.tick(&objective.losses, clock)
+        let (Self { state, encoder, objective, batch, .. }, updates) = (self, gradient.is_none());
+        backend.mark(batch, &mut state.active)?;
+        encoder.forward(backend, state, true)?;
+        objective.select(backend, encoder.layers(state), batch)?; // equation 3
+        objective.loss(backend, encoder.layers(state), batch)?; // equations 1, 2 and 4
+        encoder.own_term(backend, state, batch, &mut objective.losses)?;
+        encoder.backward(backend, state, objective.scatter(backend, batch)?, gradient)?;
+        if updates {
+            backend.adam(&state.clock, &mut [(&mut state.weights, &state.on_weights)])?;
+        }
+        backend.tick(&objective.losses, &mut state.clock)
     }
 
-    /// Sets up training on a users × items matrix, with a table of zeros.
+    /// Gets ready for the epoch that the clock is in. It must come before that epoch's steps.
+    pub fn begin_epoch(&mut self, backend: &B) -> Result<()> {
+        self.encoder.begin_epoch(backend, backend.read(&self.state.clock)?[0].step / self.steps_per_epoch as u64)
+    }
+
+    /// Makes layer 0 from the table. It must follow any write to that.
+    pub fn reload(&mut self, backend: &B) -> Result<()> {
+        self.encoder.reload(backend, &self.state)
+    }
+
+    /// Computes every layer for every node, without dropout.
+    pub fn propagate(&mut self, backend: &B) -> Result<()> {
+        self.encoder.forward(backend, &self.state, false)
+    }
+
+    /// What [`propagate`](Self::propagate) computed.
+    pub fn layers(&self) -> Layers<'_, B> {
+        self.encoder.layers(&self.state)
+    }
+
+    /// Sets up training on a users × items matrix, with all values at zero.
     pub fn new(backend: &B, config: &Config, pairs: &Csr) -> Result<Self> {
         let has_negative = |&(user, _): &(u32, u32)| pairs.row(user as usize).len() < pairs.columns();
         let samples = pairs.pairs().filter(has_negative).map(<[u32; 2]>::from);
@@ -78,35 +88,44 @@ impl<B: Backend> Step<B> {
             config.batch,
             size.samples
         );
+        let drawn = samples.filter(|&[user, item]| config.draw == Draw::Pairs || item == pairs.row(user as usize)[0]);
 
-        let mut step = Self::allocate(backend, config, size)?;
-        step.encoder.graph.fill(backend, pairs, config.layout())?;
+        let mut step = Self::allocate(backend, config, size, drawn.clone().count())?;
+        step.state.graph.fill(backend, pairs, config.layout())?;
+        step.encoder.connect(backend, pairs)?;
         step.objective.link(backend, &step.batch)?;
-        backend.fill(&mut step.pairs, samples)?;
-        backend.write(&mut step.clock, 0, &[Clock::start(config.lr as f32, config.epsilon as f32)])?;
+        backend.fill(&mut step.pairs, drawn)?;
+        backend.write(&mut step.state.clock, 0, &[Clock::start(config.lr as f32, config.epsilon as f32)])?;
         Ok(step)
     }
 
-    /// The device memory that [`new`](Self::new) takes.
+    /// The device memory that [`new`](Self::new) takes at most.
     pub fn bytes(config: &Config, size: Size) -> Result<u64> {
         let tally = Tally::default();
-        Step::allocate(&tally, config, size)?;
-        Ok(tally.bytes() + B::schedule_bytes(size.users + size.items, 2 * size.pairs, config.layout()))
+        Step::allocate(&tally, config, size, size.samples)?;
+        // A graph that is being refilled has two schedules.
+        let graphs = match config.model {
+            ModelKind::Sgl | ModelKind::Pinsage | ModelKind::Gtn => 4,
+            _ => 1,
+        };
+        Ok(tally.bytes()
+            + graphs * B::schedule_bytes(size.nodes(), config.edges(size.nodes(), size.pairs), config.layout()))
     }
 }
 
 impl<M: Memory> Step<M> {
-    fn allocate(memory: &M, config: &Config, size: Size) -> Result<Self> {
-        let graph = Graph::new(memory, size.users, size.items, size.pairs)?;
-        let batch = Batch::new(memory, config.batch, config.candidates, config.layers + 1)?;
+    fn allocate(memory: &M, config: &Config, size: Size, drawn: usize) -> Result<Self> {
+        let encoder = Encoder::new(memory, config, size)?;
+        let (depth, pooling) = encoder.shape(config);
+        let batch = Batch::new(memory, config.batch, config.candidates, depth)?;
         Ok(Self {
-            objective: Objective::new(memory, config, &graph, &batch)?,
-            encoder: LightGcn::new(memory, graph, config.layers, config.layout())?,
+            state: State::new(memory, config, size)?,
+            objective: Objective::new(memory, config, size, &batch, pooling)?,
+            encoder,
             batch,
-            clock: memory.zeros(1)?,
             steps_per_epoch: size.samples / config.batch,
-            active: memory.zeros(size.users)?,
-            pairs: memory.zeros(size.samples)?,
+            pairs: memory.zeros(drawn)?,
+            by_user: config.draw == Draw::Users,
             key: random::derive(config.seed, 1),
             window: config.window.map_or(u32::MAX, |window| window as u32),
             mixup: config.mixup,

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -14,8 +15,9 @@ use super::session::Session;
 use super::start::{self, Earlier};
 use super::{Event, Interrupted, Observer};
 use crate::backend::{Device, DeviceChoice};
-use crate::config::{Config, Settings};
+use crate::config::{Config, ModelKind, Settings};
 use crate::data::{Csr, Dataset};
+use crate::model::{PairLoss, check_gradient};
 use crate::rank::Task;
 use crate::rank::resident::NotFinite;
 use crate::store::Model;
@@ -55,6 +57,7 @@ pub struct Trainer {
     data: Dataset,
     pub(super) config: Config,
     earlier: Option<Earlier>,
+    own: Option<Arc<dyn PairLoss>>,
     plan: Plan,
     pool: rayon::ThreadPool,
 }
@@ -83,7 +86,21 @@ impl Trainer {
         hardware: Hardware,
     ) -> Result<Self> {
         let earlier = earlier.map(|model| Earlier::new(model, &config, &data)).transpose()?;
-        Ok(Self { plan: Plan::new(hardware.device, &config, &data)?, pool: hardware.pool()?, earlier, data, config })
+        Ok(Self {
+            plan: Plan::new(hardware.device, &config, &data)?,
+            pool: hardware.pool()?,
+            earlier,
+            own: None,
+            data,
+            config,
+        })
+    }
+
+    /// Trains on the CPU, with `loss` in the place of BPR. It fails if [`check_gradient`] does.
+    pub fn with_loss(self, loss: impl PairLoss + 'static) -> Result<Self> {
+        ensure!(self.config.model != ModelKind::Ngcf, "ngcf, whose layers are joined, takes no loss of your own");
+        check_gradient(&loss)?;
+        Ok(Self { plan: Plan::new(DeviceChoice::Cpu, &self.config, &self.data)?, own: Some(Arc::new(loss)), ..self })
     }
 
     /// The resolved settings.
@@ -121,7 +138,7 @@ impl Trainer {
         progress: Progress,
         saved: Option<Reader>,
     ) -> Result<Trained> {
-        let Self { data, config, earlier, plan: Plan { device, reason, host_bytes }, pool } = self;
+        let Self { data, config, earlier, own, plan: Plan { device, reason, host_bytes }, pool } = self;
         let threads = pool.current_num_threads();
         let chosen = format!("{} ({}), {threads} CPU threads: {reason}", device.kind(), device.name());
         let started = Event::Started { data: &data.report, config: &config, device: &chosen, memory: host_bytes };
@@ -135,13 +152,13 @@ impl Trainer {
             observer: &mut *observer,
             checkpoint,
             progress,
-            best_table: None,
+            best: None,
             counted: Instant::now(),
         };
         let outcome = pool.install(|| {
             let mut session = session;
             let refit_pairs = config.refit.then(|| data.train.union(&data.valid));
-            let engine = fit(&mut session, refit_pairs.as_ref(), earlier, saved)?;
+            let engine = fit(&mut session, refit_pairs.as_ref(), (earlier, own), saved)?;
             conclude(session, engine, refit_pairs.as_ref().unwrap_or(&data.train))
         });
         let (tables, summary) = outcome.map_err(|error| match error.is::<NotFinite>() {
@@ -156,18 +173,22 @@ impl Trainer {
 fn fit(
     session: &mut Session<'_>,
     refit_pairs: Option<&Csr>,
-    earlier: Option<Earlier>,
+    (earlier, own): (Option<Earlier>, Option<Arc<dyn PairLoss>>),
     mut saved: Option<Reader>,
 ) -> Result<Box<dyn Engine>> {
     let config = session.config;
     let mut train_on = |session: &mut Session<'_>, pairs: &Csr| -> Result<_> {
-        let mut engine = engine::start(session.device, config, pairs)?;
+        let mut engine = engine::start(session.device, config, pairs, own.clone())?;
         match saved.take() {
-            Some(mut file) => {
-                let best = checkpoint::restore(&mut file, &mut *engine, config.layout().stride())?;
-                best.iter().try_for_each(|table| session.keep_best(table))?;
+            Some(file) => {
+                if let Some(best) = checkpoint::restore(&file, &mut *engine, config)? {
+                    session.keep_best(&best.table, best.weights)?;
+                }
             }
-            None => engine.write(Part::Values, &start::values(config, pairs, earlier.as_ref()))?,
+            None => {
+                engine.write(Part::Values, &start::values(config, pairs, earlier.as_ref()))?;
+                engine.set_weights(Part::Values, &start::weights(config, earlier.as_ref()))?;
+            }
         }
         session.train(&mut *engine)?;
         Ok(engine)
@@ -175,7 +196,7 @@ fn fit(
     let Some(refit_pairs) = refit_pairs else { return train_on(session, &session.data.train) };
     if session.progress.refit_epochs.is_none() {
         train_on(session, &session.data.train)?;
-        (session.progress.refit_epochs, session.best_table) = (Some(Vec::new()), None);
+        (session.progress.refit_epochs, session.best) = (Some(Vec::new()), None);
     }
     // An observer that wants to stop says so again at the next step, where there is a state to save.
     let epochs = session.last_epoch();

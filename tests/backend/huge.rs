@@ -3,8 +3,8 @@
 
 use anyhow::Result;
 use mgcf_engine::backend::{
-    Backend, Batch, Clock, Graph, Layers, Layout, Loss, Output, Parameter, Precision, Propagate, Rows, SampleGradients,
-    Skip, Units,
+    Backend, Batch, Clock, Graph, Layers, Layout, Loss, Output, Parameter, Pooling, Precision, Propagate, Rows,
+    SampleGradients, Skip, Units,
 };
 use mgcf_engine::data::Csr;
 
@@ -55,24 +55,16 @@ fn results<B: Backend>(backend: &B, layout: Layout, padding: usize) -> Result<Ve
         let output =
             if mixed { Output::Adam { table: &mut table, clock: &clock, layer } } else { Output::Layer(layer) };
         let skip = Skip::Outputs(&active);
-        backend.propagate(Propagate {
-            graph: &graph,
-            layout,
-            input: Some(input),
-            values: None,
-            skip,
-            addend: None,
-            output,
-        })?;
+        backend.propagate(Propagate { skip, ..Propagate::of(&graph, input, output) })?;
     }
 
-    let layers = Layers { graph: &graph, rows: &rows };
+    let layers = Layers::new(&graph, Pooling::Mean, &rows);
     let (mut pooled, mut units) = (backend.zeros((USERS + ITEMS) * layout.dim)?, Units::new(backend, ITEMS, layout)?);
     backend.pool(layers, &backend.upload(&(padding as u32..nodes as u32).collect::<Vec<_>>())?, &mut pooled)?;
     backend.normalize(layers, &mut units)?;
     let (mut winners, mut losses) = (backend.zeros(2 * shape.batch)?, backend.zeros(shape.batch)?);
     backend.select(layers, &batch, &mut winners)?;
-    let gradients = &mut SampleGradients::new(backend, &batch, nodes, layout)?;
+    let gradients = &mut SampleGradients::new(backend, &batch, nodes, layout, Pooling::Mean)?;
     backend.loss(Loss {
         layers,
         batch: &batch,

@@ -3,9 +3,11 @@
 //! The `cuda` tests are ignored by default, since they need a driver: `scripts/test` runs them on the stand-in
 //! driver, and `scripts/gpu-check` on a GPU.
 
+mod baselines;
 mod golden;
 mod graphs;
 mod huge;
+mod models;
 mod operations;
 mod ranking;
 mod steps;
@@ -43,6 +45,8 @@ on_every_device!(
     operations::the_first_candidate_wins_a_tie,
     operations::losses_and_their_gradients_match,
     operations::pooling_and_normalising_match,
+    operations::dense_layers_and_dropout_match,
+    operations::contrast_matches_in_groups_of_any_size,
     operations::grouping_is_a_stable_sort,
     operations::adam_and_the_clock_match,
     operations::a_sweep_reads_every_word,
@@ -55,6 +59,11 @@ on_every_device!(
     steps::an_epoch_visits_each_pair_once,
     steps::replayed_steps_equal_plain_ones_bit_for_bit,
     golden::three_steps_match_the_golden_file,
+    baselines::each_baseline_passes_finite_differences,
+    baselines::each_baseline_matches_its_golden_file,
+    baselines::each_baseline_has_the_vectors_of_its_equations,
+    baselines::each_baseline_replays_bit_for_bit,
+    baselines::unclipped_gtn_is_a_lazy_walk,
 );
 
 #[test]

@@ -1,7 +1,8 @@
 //! Each operation alone.
 
 use anyhow::Result;
-use mgcf_engine::backend::Backend;
+use mgcf_engine::backend::{Backend, Form};
+use mgcf_engine::config::Draw;
 use mgcf_engine::data::Csr;
 
 use crate::graphs::{shapes, skewed};
@@ -40,13 +41,16 @@ pub fn a_graph_can_be_refilled_in_place(backend: &impl Backend) -> Result<()> {
 
 pub fn sampling_draws_the_specified_unseen_items(backend: &impl Backend) -> Result<()> {
     at_every_shape(backend, |scene| {
-        checks::sample(scene, true, u32::MAX).and(checks::sample(scene, false, 11)).map(drop)
+        checks::sample(scene, Draw::Users, true, u32::MAX).map(drop)?;
+        checks::sample(scene, Draw::Pairs, true, u32::MAX).and(checks::sample(scene, Draw::Pairs, false, 11)).map(drop)
     })?;
     // User 0 has every item, user 1 all but one, and user 2 a long row with gaps.
     let dense = (0..3).flat_map(|user| (0..700).map(move |item| (user, item)));
     let pairs =
         Csr::from_pairs(3, 700, dense.filter(|&(user, item)| [true, item != 345, item % 3 != 0][user as usize]));
-    shapes().step_by(2).try_for_each(|shape| checks::sample(&Scene::new(backend, &pairs, shape)?, true, 300).map(drop))
+    shapes()
+        .step_by(2)
+        .try_for_each(|shape| checks::sample(&Scene::new(backend, &pairs, shape)?, Draw::Pairs, true, 300).map(drop))
 }
 
 pub fn selection_picks_the_best_mixed_candidate(backend: &impl Backend) -> Result<()> {
@@ -80,6 +84,29 @@ pub fn pooling_and_normalising_match(backend: &impl Backend) -> Result<()> {
     at_every_shape(backend, |scene| {
         checks::pool(scene).and(checks::normalize(scene)).and(checks::normalize_backward(scene)).map(drop)
     })
+}
+
+pub fn dense_layers_and_dropout_match(backend: &impl Backend) -> Result<()> {
+    // Each form meets every width but the widest, at one precision or the other.
+    let (pairs, mut forms) = (skewed(37, 40, 1), [Form::Single, Form::Pair, Form::Gated].into_iter().cycle());
+    for shape in shapes() {
+        let scene = Scene::new(backend, &pairs, shape)?;
+        for form in forms.by_ref().take(if shape.layout.dim < 512 { 2 } else { 1 }) {
+            checks::dense(&scene, form).and(checks::dense_backward(&scene, form)).map(drop)?;
+        }
+        checks::dropout(&scene).map(drop)?;
+    }
+    // Runs of several tiles.
+    let (pairs, shape) = (skewed(8200, 40, 1), shapes().nth(2).unwrap());
+    let scene = Scene::new(backend, &pairs, shape)?;
+    checks::dense(&scene, Form::Gated).and(checks::dense_backward(&scene, Form::Gated)).map(drop)
+}
+
+pub fn contrast_matches_in_groups_of_any_size(backend: &impl Backend) -> Result<()> {
+    at_every_shape(backend, |scene| checks::contrast(scene, 5).and(checks::contrast(scene, 100)).map(drop))?;
+    // A group of several bands.
+    let (pairs, shape) = (skewed(400, 500, 1), Shape { batch: 600, ..shapes().nth(3).unwrap() });
+    checks::contrast(&Scene::new(backend, &pairs, shape)?, 550).map(drop)
 }
 
 pub fn grouping_is_a_stable_sort(backend: &impl Backend) -> Result<()> {

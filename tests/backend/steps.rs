@@ -28,6 +28,16 @@ pub fn config(shape: Shape, weights: Weights) -> Result<Config> {
         lambda: Some(weights.lambda),
         ..Settings::default()
     };
+    resolved(&settings)
+}
+
+/// The settings of some flags, which are separated by spaces.
+pub fn config_of(flags: &str) -> Result<Config> {
+    let command = <Settings as clap::Args>::augment_args(clap::Command::new("test").no_binary_name(true));
+    resolved(&clap::FromArgMatches::from_arg_matches(&command.try_get_matches_from(flags.split(' '))?)?)
+}
+
+fn resolved(settings: &Settings) -> Result<Config> {
     static DATA: std::sync::LazyLock<mgcf_engine::data::Dataset> =
         std::sync::LazyLock::new(|| Source::new("demo").load().unwrap());
     settings.resolve(&DATA)
@@ -35,17 +45,17 @@ pub fn config(shape: Shape, weights: Weights) -> Result<Config> {
 
 pub fn start<B: Backend>(backend: &B, config: &Config, pairs: &Csr, table: &Matrix) -> Result<Step<B>> {
     let mut step = Step::new(backend, config, pairs)?;
-    backend.write(&mut step.encoder.table.values, 0, &padded(table, config.layout().stride()))?;
-    step.encoder.reload(backend)?;
+    backend.write(&mut step.state.table.values, 0, &padded(table, config.layout().stride()))?;
+    step.reload(backend)?;
     Ok(step)
 }
 
 /// The table's gradient for the step's batch, which leaves the table and the clock as they were.
 pub fn gradient<B: Backend>(backend: &B, step: &mut Step<B>) -> Result<Vec<f64>> {
-    let (clock, mut gradient) = (backend.read(&step.clock)?[0], backend.zeros(step.encoder.table.len)?);
+    let (clock, mut gradient) = (backend.read(&step.state.clock)?[0], backend.zeros(step.state.table.len)?);
     step.learn(backend, Some(&mut gradient))?;
-    backend.write(&mut step.clock, 0, &[clock])?;
-    Ok(unpadded(&backend.read(&gradient)?, step.encoder.layers().layout().dim).concat())
+    backend.write(&mut step.state.clock, 0, &[clock])?;
+    Ok(unpadded(&backend.read(&gradient)?, step.layers().layout().dim).concat())
 }
 
 fn shape(dim: usize, layers: usize, candidates: usize, precision: Precision) -> Shape {
@@ -132,9 +142,9 @@ pub fn replayed_steps_equal_plain_ones_bit_for_bit(backend: &impl Backend) -> Re
         (start(backend, &config, &pairs, &table)?, start(backend, &config, &pairs, &table)?);
     (0..3).try_for_each(|_| plain.run(backend))?;
     assert_eq!(backend.repeat(3, || replayed.run(backend), |_| true)?, 3);
-    let values = backend.read(&plain.encoder.table.values)?;
+    let values = backend.read(&plain.state.table.values)?;
     assert_ne!(widened(&values), table.concat());
-    assert!(values == backend.read(&replayed.encoder.table.values)?);
-    assert_eq!(backend.read(&plain.clock)?, backend.read(&replayed.clock)?);
+    assert!(values == backend.read(&replayed.state.table.values)?);
+    assert_eq!(backend.read(&plain.state.clock)?, backend.read(&replayed.state.clock)?);
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The model's equations, written out in f64 with no shortcut: every candidate is mixed, and edges have weights.
 
+use mgcf_engine::backend::Form;
 use mgcf_engine::data::Csr;
 
 pub type Matrix = Vec<Vec<f64>>;
@@ -67,6 +68,22 @@ pub fn pooled(layers: &[Matrix], node: usize) -> Vec<f64> {
     let mut mean = vec![0.0; layers[0][node].len()];
     layers.iter().for_each(|layer| add(&mut mean, 1.0 / layers.len() as f64, &layer[node]));
     mean
+}
+
+/// What a dense layer multiplies by its weights.
+pub fn features(form: Form, a: &[f64], b: &[f64]) -> Vec<f64> {
+    match form {
+        Form::Single => [a, &[1.0]].concat(),
+        Form::Pair => [a, b, &[1.0]].concat(),
+        Form::Gated => a.iter().copied().chain(a.iter().zip(b).map(|(a, b)| a * b)).chain([1.0; 2]).collect(),
+    }
+}
+
+pub fn dense(features: &[f64], weights: &[Vec<f64>], leak: f64) -> Vec<f64> {
+    assert_eq!(features.len(), weights.len());
+    let mut sums = vec![0.0; weights[0].len()];
+    features.iter().zip(weights).for_each(|(&feature, row)| add(&mut sums, feature, row));
+    sums.into_iter().map(|sum| if sum > 0.0 { sum } else { leak * sum }).collect()
 }
 
 /// Equation 1.

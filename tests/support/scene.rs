@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use half::bf16;
-use mgcf_engine::backend::{Backend, Batch, Graph, Layers, Layout, Precision, Rows};
+use mgcf_engine::backend::{Backend, Batch, Graph, Layers, Layout, Pooling, Precision, Rows};
 use mgcf_engine::data::Csr;
 use mgcf_engine::random;
 
@@ -104,19 +104,22 @@ impl<'a, B: Backend> Scene<'a, B> {
         let mut scene =
             Self { backend, shape, pairs, graph, batch, neighbours, samples, rows: Vec::new(), layers: Vec::new() };
         for layer in 0..=shape.layers {
-            let mut stored = random_matrix(layer as u64, scene.graph.nodes(), shape.layout.dim);
-            // A power of two near 1 / root keeps E near 1, as in training, and the stored values exact.
-            for (row, own) in stored.iter_mut().zip(&scene.neighbours) {
-                *row = reference::scaled(1.0 / (reference::root(own) as u32).next_power_of_two() as f64, row);
-            }
+            let stored = scene.stored_matrix(layer as u64);
             scene.rows.push(scene.upload(&stored)?);
             scene.layers.push(scene.times_roots(&stored, 1));
         }
         Ok(scene)
     }
 
+    /// A random layer, as stored. A power of two near 1 / root keeps E near 1, as in training, and the values exact.
+    pub fn stored_matrix(&self, seed: u64) -> Matrix {
+        let rows = random_matrix(seed, self.graph.nodes(), self.shape.layout.dim).into_iter().zip(&self.neighbours);
+        rows.map(|(row, own)| reference::scaled(1.0 / (reference::root(own) as u32).next_power_of_two() as f64, &row))
+            .collect()
+    }
+
     pub fn on_device(&self) -> Layers<'_, B> {
-        Layers { graph: &self.graph, rows: &self.rows }
+        Layers::new(&self.graph, Pooling::Mean, &self.rows)
     }
 
     /// Each node's row times a power of the root of its degree.

@@ -4,7 +4,8 @@ use mgcf_engine::backend::cpu::Cpu;
 use mgcf_engine::backend::ensure_fits;
 use mgcf_engine::config::Settings;
 use mgcf_engine::data::Source;
-use mgcf_engine::train::{Size, Step};
+use mgcf_engine::model::Size;
+use mgcf_engine::train::Step;
 
 use crate::support::{Scratch, errors, fails, number};
 

@@ -9,9 +9,15 @@ const SMALL: &str = "log.csv --epochs 2 --eval-every 1 --batch 300 --layers 2";
 fn cuda_training_matches_the_cpu() {
     let scratch = Scratch::with_log(90, 70, 1400);
     // In f32 the devices differ by the order of sums. In 16 bits that can tip a rounding, and so a winner.
-    for (flags, tolerance) in
-        [("--precision f32 --dim 20", 1e-4), ("--dim 64", 3e-2), ("--model lightgcn --dim 70", 3e-2)]
-    {
+    for (flags, tolerance) in [
+        ("--precision f32 --dim 20", 1e-4),
+        ("--dim 64", 3e-2),
+        ("--model lightgcn --dim 70", 3e-2),
+        ("--model ngcf --precision f32 --dim 20", 1e-3),
+        ("--model pinsage --precision f32 --dim 20", 1e-3),
+        ("--model sgl --precision f32 --dim 20", 1e-3),
+        ("--model gtn --precision f32 --dim 20", 1e-3),
+    ] {
         let [gpu, cpu] = ["cuda", "cpu"]
             .map(|device| scratch.train(&format!("{SMALL} {flags} --device {device} --out {device} --overwrite")));
         assert_eq!(gpu["device"], "cuda");

@@ -8,7 +8,14 @@ use super::pool::{Stack, inverse_norm};
 use super::rows::{add_term, dots};
 use super::simd::{Block, Codec, Vector, exp, for_blocks, with_codec};
 use super::{CHUNK, Cpu};
-use crate::backend::{Loss, MAX_CANDIDATES, Term};
+use crate::backend::{Loss, MAX_CANDIDATES, MAX_DIM, Term};
+
+/// A loss on one sample, in the place of BPR. Training minimises its mean over the batch.
+pub trait PairLoss: Send + Sync {
+    /// The loss of the vectors `[user, positive, negative]`. It writes its gradient on each of them into `gradients`,
+    /// which start at zero.
+    fn loss(&self, vectors: [&[f64]; 3], gradients: [&mut [f64]; 3]) -> f64;
+}
 
 /// What every thread reads.
 struct Job<'a> {
@@ -20,6 +27,8 @@ struct Job<'a> {
     winners: &'a [u32],
     l2: f32,
     rince: Option<Contrast<'a>>,
+    own: Option<&'a dyn PairLoss>,
+    dim: usize,
 }
 
 struct Contrast<'a> {
@@ -41,7 +50,7 @@ struct Sink<'a> {
     weights: &'a mut [f32],
 }
 
-pub fn loss(cpu: &Cpu, op: Loss<'_, Cpu>) {
+pub fn loss(cpu: &Cpu, op: Loss<'_, Cpu>, own: Option<&dyn PairLoss>) {
     let Loss { layers, batch, winners, l2, rince, losses, gradients } = op;
     let (rince, anchors, weights) = match rince {
         Some(term) => {
@@ -52,7 +61,9 @@ pub fn loss(cpu: &Cpu, op: Loss<'_, Cpu>) {
         None => (None, &mut [][..], &mut [][..]),
     };
     let (pairs, candidates, alphas) = (&batch.pairs, &batch.candidates, &batch.alphas);
-    let job = Job { stack: Stack::of(layers), width: batch.width, pairs, candidates, alphas, winners, l2, rince };
+    let (stack, dim) = (Stack::of(layers), layers.layout().dim);
+    assert!(!stack.joined || (rince.is_none() && own.is_none()), "joined layers take BPR alone");
+    let job = Job { stack, width: batch.width, pairs, candidates, alphas, winners, l2, rince, own, dim };
     let (ego, deep) = (&mut gradients.ego.words, &mut gradients.deep.words);
     let (targets, shares) = (&mut gradients.targets, &mut gradients.groups.weights);
     let whole = Sink { losses, ego, deep, targets, shares, anchors, weights };
@@ -68,7 +79,11 @@ pub fn loss(cpu: &Cpu, op: Loss<'_, Cpu>) {
         }
     };
     rayon::iter::split((0, whole), halve).for_each(|(first, mut sink)| {
-        with_codec!(cpu, layers.layout(), codec => samples(codec, &job, first, &mut sink));
+        with_codec!(cpu, layers.layout(), codec => match job.stack.joined {
+            true => joined_samples(codec, &job, first, &mut sink),
+            false => samples(codec, &job, first, &mut sink),
+        });
+        (0..sink.losses.len()).for_each(|n| list_entries(&job, first + n, n, &mut sink));
     });
 }
 
@@ -115,21 +130,21 @@ fn samples<C: Codec>(codec: C, job: &Job<'_>, first: usize, sink: &mut Sink<'_>)
         let mut margins = codec.splat(0.0);
         for block in 0..codec.blocks() {
             let mut sum = Block::zero(codec.simd());
-            for layer in 0..depth {
+            for layer in stack.first..depth {
                 sum = sum + mixed(codec, stack, layer, positive, winners[layer], alphas[layer], block);
             }
-            pooled.hard[block] = sum * (1.0 / depth as f32);
+            pooled.hard[block] = sum * (1.0 / stack.divisor);
             margins = pooled.user[block].dot_into(pooled.hard[block] - pooled.positive[block], margins);
         }
 
-        let margin = margins.reduce_sum();
-        let small = (-margin.abs()).exp();
-        let bpr = margin.max(0.0) + small.ln_1p();
-        let slope = mean * std::hint::select_unpredictable(margin >= 0.0, 1.0, small) / (1.0 + small);
+        let (mut bpr, slope) = softplus(margins.reduce_sum(), mean);
         for block in 0..codec.blocks() {
             gradient.user[block] = (pooled.hard[block] - pooled.positive[block]) * slope;
             gradient.positive[block] = pooled.user[block] * -slope;
             gradient.hard[block] = pooled.user[block] * slope;
+        }
+        if let Some(own) = job.own {
+            bpr = own_loss(codec, job, own, &pooled, &mut gradient);
         }
         let rince = match &job.rince {
             Some(term) => contrast(codec, job, term, (sample, n), &pooled, &mut gradient, &mut scratch, sink),
@@ -138,26 +153,111 @@ fn samples<C: Codec>(codec: C, job: &Job<'_>, first: usize, sink: &mut Sink<'_>)
 
         let mut squares = codec.splat(0.0);
         for block in 0..codec.blocks() {
-            let user_ego = codec.load(codec.row(stack.rows[0], user), block) * stack.roots[user];
-            let positive_ego = codec.load(codec.row(stack.rows[0], positive), block) * stack.roots[positive];
+            let (user_ego, positive_ego) = (stack.layer(codec, 0, user, block), stack.layer(codec, 0, positive, block));
             let hard_ego = mixed(codec, stack, 0, positive, winners[0], alphas[0], block);
             let parts = [(&gradient.user, user_ego), (&gradient.positive, positive_ego), (&gradient.hard, hard_ego)];
             for (slot, (gradient, ego)) in parts.into_iter().enumerate() {
-                let share = gradient[block] * (1.0 / depth as f32);
+                let share = gradient[block] * (1.0 / stack.divisor);
                 codec.store(codec.row_mut(sink.deep, 3 * n + slot), block, share);
+                let share = if stack.first == 0 { share } else { Block::zero(codec.simd()) };
                 codec.store(codec.row_mut(sink.ego, 3 * n + slot), block, share.plus(job.l2 * mean, ego));
                 squares = ego.dot_into(ego, squares);
             }
         }
         sink.losses[n] = [bpr, 0.5 * job.l2 * squares.reduce_sum(), rince];
+    }
+}
 
+/// The same for joined layers, where a score is a sum over layers and each layer has a gradient of its own.
+#[inline(always)]
+fn joined_samples<C: Codec>(codec: C, job: &Job<'_>, first: usize, sink: &mut Sink<'_>) {
+    let (depth, mean) = (job.stack.depth, 1.0 / job.pairs.len() as f32);
+    for n in 0..sink.losses.len() {
+        prefetch(codec, job, (first + n + 2).min(job.pairs.len() - 1));
+        let (mut margins, mut squares) = (codec.splat(0.0), codec.splat(0.0));
         for layer in 0..depth {
-            let (at, key) = ((n * depth + layer) * 4, layer * stack.roots.len());
-            let winner = stack.users + winners[layer] as usize;
-            let targets = [key + user, key + positive, key + positive, key + winner].map(|target| target as u32);
-            sink.targets[at..at + 4].copy_from_slice(&targets);
-            sink.shares[at..at + 4].copy_from_slice(&[1.0, 1.0, alphas[layer], 1.0 - alphas[layer]]);
+            for block in 0..codec.blocks() {
+                let [user, positive, hard] = triple(codec, job, first + n, layer, block);
+                margins = user.dot_into(hard - positive, margins);
+            }
         }
+        let (bpr, slope) = softplus(margins.reduce_sum(), mean);
+        for layer in 0..depth {
+            for block in 0..codec.blocks() {
+                let vectors @ [user, positive, hard] = triple(codec, job, first + n, layer, block);
+                for (slot, gradient) in [(hard - positive) * slope, user * -slope, user * slope].into_iter().enumerate()
+                {
+                    if layer == 0 {
+                        let gradient = gradient.plus(job.l2 * mean, vectors[slot]);
+                        codec.store(codec.row_mut(sink.ego, 3 * n + slot), block, gradient);
+                        squares = vectors[slot].dot_into(vectors[slot], squares);
+                    } else {
+                        let row = 3 * (n * (depth - 1) + layer - 1) + slot;
+                        codec.store(codec.row_mut(sink.deep, row), block, gradient);
+                    }
+                }
+            }
+        }
+        sink.losses[n] = [bpr, 0.5 * job.l2 * squares.reduce_sum(), 0.0];
+    }
+}
+
+/// One block of one layer of a sample's user, positive and mixed winner.
+#[inline(always)]
+fn triple<C: Codec>(codec: C, job: &Job<'_>, sample: usize, layer: usize, block: usize) -> [Block<C::S>; 3] {
+    let (stack, [user, item]) = (&job.stack, job.pairs[sample]);
+    let (positive, at) = (stack.users + item as usize, sample * stack.depth + layer);
+    let hard = mixed(codec, stack, layer, positive, job.winners[at], job.alphas[at], block);
+    [stack.layer(codec, layer, user as usize, block), stack.layer(codec, layer, positive, block), hard]
+}
+
+/// BPR of a margin, and `mean` times its slope.
+#[inline(always)]
+fn softplus(margin: f32, mean: f32) -> (f32, f32) {
+    let small = (-margin.abs()).exp();
+    let slope = mean * std::hint::select_unpredictable(margin >= 0.0, 1.0, small) / (1.0 + small);
+    (margin.max(0.0) + small.ln_1p(), slope)
+}
+
+/// Returns a caller's loss, and replaces `gradient` by that of its mean.
+#[inline(always)]
+fn own_loss<C: Codec>(
+    codec: C,
+    job: &Job<'_>,
+    own: &dyn PairLoss,
+    pooled: &Triple<C::S>,
+    gradient: &mut Triple<C::S>,
+) -> f32 {
+    let (dim, mut row) = (job.dim, [0.0; MAX_DIM]);
+    let mut values = vec![0.0; 6 * dim];
+    for (values, vector) in values.chunks_mut(dim).zip([&pooled.user, &pooled.positive, &pooled.hard]) {
+        for (block, value) in vector[..codec.blocks()].iter().enumerate() {
+            value.store(&mut row, block);
+        }
+        values.iter_mut().zip(&row).for_each(|(value, &single)| *value = single.into());
+    }
+    let mut parts = values.chunks_mut(dim);
+    let [user, positive, hard, gradients @ ..]: [_; 6] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+    let loss = own.loss([user, positive, hard], gradients);
+    let vectors = [&mut gradient.user, &mut gradient.positive, &mut gradient.hard];
+    for (values, vector) in values[3 * dim..].chunks(dim).zip(vectors) {
+        row.iter_mut().zip(values).for_each(|(single, value)| *single = (value / job.pairs.len() as f64) as f32);
+        for (block, value) in vector[..codec.blocks()].iter_mut().enumerate() {
+            *value = Block::load(codec.simd(), &row, block);
+        }
+    }
+    loss as f32
+}
+
+/// Says where the gradients of sample `sample`, which is row `n` of the sink, go in each layer.
+fn list_entries(job: &Job<'_>, sample: usize, n: usize, sink: &mut Sink<'_>) {
+    let (stack, [user, item]) = (&job.stack, job.pairs[sample]);
+    for layer in 0..stack.depth {
+        let (at, key) = ((n * stack.depth + layer) * 4, (layer * stack.roots.len()) as u32);
+        let (winner, alpha) = (job.winners[sample * stack.depth + layer], job.alphas[sample * stack.depth + layer]);
+        let items = key + stack.users as u32;
+        sink.targets[at..at + 4].copy_from_slice(&[key + user, items + item, items + item, items + winner]);
+        sink.shares[at..at + 4].copy_from_slice(&[1.0, 1.0, alpha, 1.0 - alpha]);
     }
 }
 

@@ -3,8 +3,13 @@
 mod adam;
 mod buffer;
 mod catalogue;
+mod clip;
+mod contrast;
+mod dense;
+mod dropout;
 mod group;
 mod loss;
+mod matrix;
 mod pool;
 mod propagate;
 mod rows;
@@ -23,11 +28,12 @@ use bytemuck::Pod;
 use fearless_simd::Level;
 
 use super::{
-    Backend, Batch, Catalogue, Clock, Graph, Groups, Layers, Layout, Loss, Memory, Parameter, Propagate, Rows, Sample,
-    TopK, Units, Vectors,
+    Addend, Backend, Batch, Catalogue, Clip, Clock, Contrast, Dense, DenseGradients, Graph, Groups, Layers, Layout,
+    Loss, Memory, Parameter, Propagate, Rows, Sample, TopK, Units, Vectors,
 };
 pub use buffer::Buffer;
 pub(super) use group::group_scratch;
+pub use loss::PairLoss;
 
 /// The rows or samples that a thread takes at a time, where all cost the same.
 const CHUNK: usize = 64;
@@ -57,6 +63,11 @@ impl Cpu {
         all.extend(best.as_avx2().map(Level::Avx2).into_iter().chain([Level::baseline()]).map(|level| Self { level }));
         all.dedup_by_key(|cpu| cpu.simd());
         all
+    }
+
+    /// [`Backend::loss`] with `own` in the place of BPR, for layers that are not joined.
+    pub fn own_loss(&self, op: Loss<'_, Self>, own: &dyn PairLoss) {
+        loss::loss(self, op, Some(own));
     }
 
     /// The instruction set's name.
@@ -152,12 +163,36 @@ impl Backend for Cpu {
     fn normalize_backward(
         &self,
         units: &Units<Self>,
-        groups: &Groups<Self>,
-        rows: &Rows<Self>,
-        layers: usize,
+        on_directions: Addend<'_, Self>,
+        divisor: f32,
         out: &mut Rows<Self>,
     ) -> Result<()> {
-        pool::normalize_backward(self, units, groups, rows, layers, out);
+        pool::normalize_backward(self, units, on_directions, divisor, out);
+        Ok(())
+    }
+
+    fn dense(&self, layer: Dense<'_, Self>, out: &mut Rows<Self>) -> Result<()> {
+        dense::dense(self, &layer, out);
+        Ok(())
+    }
+
+    fn dense_backward(&self, layer: Dense<'_, Self>, gradients: DenseGradients<'_, Self>) -> Result<()> {
+        dense::dense_backward(self, &layer, gradients);
+        Ok(())
+    }
+
+    fn dropout(&self, rate: f32, key: u64, clock: &Buffer<Clock>, rows: &mut Rows<Self>) -> Result<()> {
+        dropout::dropout(self, rate, key, clock, rows);
+        Ok(())
+    }
+
+    fn clip(&self, op: Clip<'_, Self>) -> Result<()> {
+        clip::clip(self, op);
+        Ok(())
+    }
+
+    fn contrast(&self, op: Contrast<'_, Self>) -> Result<()> {
+        contrast::contrast(self, op);
         Ok(())
     }
 
@@ -167,7 +202,7 @@ impl Backend for Cpu {
     }
 
     fn loss(&self, op: Loss<'_, Self>) -> Result<()> {
-        loss::loss(self, op);
+        loss::loss(self, op, None);
         Ok(())
     }
 

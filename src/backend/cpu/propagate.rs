@@ -7,7 +7,7 @@ use fearless_simd::u32x16;
 use rayon::prelude::*;
 
 use super::adam::State;
-use super::rows::{AHEAD_WORDS, add_listed, add_rows, add_term};
+use super::rows::{AHEAD_WORDS, Parts, add_rows, add_term};
 use super::simd::{Block, Codec, for_blocks, prefetch_onward, with_codec};
 use super::{CHUNK, Cpu};
 use crate::backend::{Clock, Graph, Layout, Output, Propagate, Rows, Skip, Term};
@@ -30,10 +30,9 @@ struct Job<'a> {
     values: &'a [f32],
     active_outputs: &'a [u8],
     active_inputs: &'a [u8],
-    term_offsets: &'a [u32],
-    terms: &'a [Term],
-    term_rows: &'a [u32],
-    item_rows: &'a [u32],
+    lazy: bool,
+    addend: Parts<'a>,
+    unscaled: bool,
     clock: Option<Clock>,
 }
 
@@ -61,15 +60,15 @@ impl<'a> Sink<'a> {
 }
 
 pub fn propagate(cpu: &Cpu, op: Propagate<'_, Cpu>) {
-    let Propagate { graph, layout, input, values, skip, addend, output } = op;
+    let Propagate { graph, layout, input, values, lazy, skip, addend, output } = op;
+    let unscaled = matches!(output, Output::Unscaled(_));
     let (clock, sink) = match output {
-        Output::Layer(layer) => (None, Sink { layer: &mut layer.words, ..Sink::default() }),
+        Output::Layer(layer) | Output::Unscaled(layer) => (None, Sink { layer: &mut layer.words, ..Sink::default() }),
         Output::Gradient(gradient) => (None, Sink { gradient, ..Sink::default() }),
         Output::Adam { table, clock, layer } => {
             (Some(clock[0]), Sink { layer: &mut layer.words, table: State::of(table), gradient: &mut [] })
         }
     };
-    let addend = addend.as_ref();
     let job = Job {
         users: graph.users,
         layout,
@@ -80,10 +79,9 @@ pub fn propagate(cpu: &Cpu, op: Propagate<'_, Cpu>) {
         values: values.map_or(&[], |values| values),
         active_outputs: if let Skip::Outputs(active) = skip { active } else { &[] },
         active_inputs: if let Skip::Inputs(active) = skip { active } else { &[] },
-        term_offsets: addend.map_or(&[], |addend| &addend.groups.offsets[addend.first_key..]),
-        terms: addend.map_or(&[], |addend| &addend.groups.terms),
-        term_rows: addend.map_or(&[], |addend| &addend.rows.words),
-        item_rows: addend.and_then(|addend| addend.items).map_or(&[], |rows| &rows.words),
+        lazy,
+        addend: Parts::of(&addend, graph.nodes()),
+        unscaled,
         clock,
     };
     share(cpu, &job, 0..graph.nodes(), sink);
@@ -139,7 +137,9 @@ fn gather<C: Codec, const N: usize>(
     let neighbours = &job.indices[edges.clone()];
     let filtered = node >= job.users && !job.active_inputs.is_empty();
     if !job.values.is_empty() {
-        for (&source, &weight) in neighbours.iter().zip(&job.values[edges]) {
+        for (at, (&source, &weight)) in (edges.start..).zip(neighbours.iter().zip(&job.values[edges])) {
+            let coming = job.indices.get(at + AHEAD_WORDS / codec.words()).unwrap_or(&source);
+            codec.prefetch_blocks::<N>(job.input, *coming as usize, first);
             if !filtered || job.active_inputs[source as usize] != 0 {
                 add_term(codec, job.input, Term { source, weight }, first, &mut sums);
             }
@@ -193,14 +193,14 @@ fn finish<C: Codec, const N: usize>(
     for block in &mut scaled {
         *block = *block * inverse;
     }
-    if !job.term_offsets.is_empty() {
-        let terms = job.term_offsets[node] as usize..job.term_offsets[node + 1] as usize;
-        add_listed(codec, job.term_rows, job.terms, terms, first, &mut scaled);
+    if job.lazy {
+        add_term(codec, job.input, Term { source: node as u32, weight: root }, first, &mut scaled);
+        for block in &mut scaled {
+            *block = *block * 0.5;
+        }
     }
-    if node >= job.users && !job.item_rows.is_empty() {
-        let own = Term { source: (node - job.users) as u32, weight: 1.0 };
-        add_term(codec, job.item_rows, own, first, &mut scaled);
-    }
+    job.addend.add(codec, node, first, &mut scaled);
+    let factor = if job.unscaled { 1.0 } else { inverse };
     for (n, mut value) in scaled.into_iter().enumerate() {
         let block = place * codec.blocks() + first + n;
         if let Some(clock) = &job.clock {
@@ -209,7 +209,7 @@ fn finish<C: Codec, const N: usize>(
         if sink.layer.is_empty() {
             value.store(sink.gradient, block);
         } else {
-            codec.store(sink.layer, block, value * inverse);
+            codec.store(sink.layer, block, value * factor);
         }
     }
 }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
+use super::Cpu;
 use super::simd::{Block, Codec, Vector, prefetch_onward};
-use crate::backend::Term;
+use crate::backend::{Addend, Term};
 
 /// How far ahead to fetch rows: far enough for main memory's latency, and near enough to stay in L1.
 pub const AHEAD_WORDS: usize = 2560;
@@ -63,7 +64,7 @@ pub fn add_term<C: Codec, const N: usize>(
 
 /// Adds `terms[range]`, and fetches the rows of the terms that follow them.
 #[inline(always)]
-pub fn add_listed<C: Codec, const N: usize>(
+fn add_listed<C: Codec, const N: usize>(
     codec: C,
     rows: &[u32],
     terms: &[Term],
@@ -76,6 +77,41 @@ pub fn add_listed<C: Codec, const N: usize>(
         prefetch_onward(coming);
         codec.prefetch_blocks::<N>(rows, coming.source as usize, first);
         add_term(codec, rows, term, first, sums);
+    }
+}
+
+/// An [`Addend`] as plain slices. An absent part is empty.
+pub struct Parts<'a> {
+    offsets: &'a [u32],
+    terms: &'a [Term],
+    rows: &'a [u32],
+    /// Each matrix, with its first node.
+    dense: [(&'a [u32], usize); 2],
+}
+
+impl<'a> Parts<'a> {
+    pub fn of(addend: &Addend<'a, Cpu>, nodes: usize) -> Self {
+        let listed = addend.listed.as_ref();
+        Self {
+            offsets: listed.map_or(&[], |listed| &listed.groups.offsets[listed.first_key..]),
+            terms: listed.map_or(&[], |listed| &listed.groups.terms),
+            rows: listed.map_or(&[], |listed| &listed.rows.words),
+            dense: addend.dense.map(|rows| rows.map_or((&[][..], nodes), |rows| (&rows.words, nodes - rows.count))),
+        }
+    }
+
+    /// Adds blocks `first..first + N` of a node's row.
+    #[inline(always)]
+    pub fn add<C: Codec, const N: usize>(&self, codec: C, node: usize, first: usize, sums: &mut [Block<C::S>; N]) {
+        if !self.offsets.is_empty() {
+            let terms = self.offsets[node] as usize..self.offsets[node + 1] as usize;
+            add_listed(codec, self.rows, self.terms, terms, first, sums);
+        }
+        for &(rows, start) in &self.dense {
+            if node >= start {
+                add_term(codec, rows, Term { source: (node - start) as u32, weight: 1.0 }, first, sums);
+            }
+        }
     }
 }
 

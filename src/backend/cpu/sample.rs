@@ -9,11 +9,14 @@ use super::{CHUNK, Cpu};
 use crate::backend::{Batch, MAX_CANDIDATES, Sample};
 use crate::random;
 
+/// Among a sample's draws, the place of its user's and then its item's. Candidates and mixing weights come before.
+const USER_DRAW: u32 = 2 * MAX_CANDIDATES as u32;
+
 pub fn sample(cpu: &Cpu, op: Sample<'_, Cpu>) {
-    let Sample { graph, pairs, key, window, mixup, clock, batch } = op;
+    let Sample { graph, pairs, by_user, key, window, mixup, clock, batch } = op;
     let (size, width, depth) = (batch.size, batch.width, batch.depth);
     let (offsets, indices, pairs) = (&*graph.neighbours.offsets, &*graph.neighbours.indices, &**pairs);
-    let (step, steps) = (clock[0].step, (pairs.len() / size) as u64);
+    let (step, steps) = (clock[0].step, (pairs.len() / size).max(1) as u64);
     let order_key = random::derive(random::derive(key, 0), step / steps);
     let step_key = random::derive(random::derive(key, 1), step);
     let first = (step % steps) as usize * size;
@@ -22,16 +25,27 @@ pub fn sample(cpu: &Cpu, op: Sample<'_, Cpu>) {
     let chunks = (batch.pairs.par_chunks_mut(CHUNK), candidates, batch.alphas.par_chunks_mut(CHUNK * depth));
     chunks.into_par_iter().enumerate().for_each(|(chunk, (drawn, candidates, alphas))| {
         // Separate passes let the cache misses of many samples overlap.
+        let key_of = |n: usize| random::derive(step_key, (chunk * CHUNK + n) as u64);
         for (n, pair) in drawn.iter_mut().enumerate() {
-            pair[0] = random::shuffled(order_key, (first + chunk * CHUNK + n) as u32, pairs.len() as u32);
+            pair[0] = match by_user {
+                true => random::below(key_of(n), USER_DRAW, pairs.len() as u32),
+                false => random::shuffled(order_key, (first + chunk * CHUNK + n) as u32, pairs.len() as u32),
+            };
         }
         drawn.iter_mut().for_each(|pair| *pair = pairs[pair[0] as usize]);
+        if by_user {
+            for (n, [user, item]) in drawn.iter_mut().enumerate() {
+                let (begin, end) = (offsets[*user as usize], offsets[*user as usize + 1]);
+                let edge = begin + random::below(key_of(n), USER_DRAW + 1, end - begin);
+                *item = indices[edge as usize] - graph.users as u32;
+            }
+        }
         for &[user, _] in &*drawn {
             let row = indices.as_ptr().wrapping_add(offsets[user as usize] as usize);
             (0..4).for_each(|line| prefetch(row.wrapping_add(16 * line)));
         }
         dispatch!(cpu.level, simd => for (n, &[user, item]) in drawn.iter().enumerate() {
-            let key = random::derive(step_key, (chunk * CHUNK + n) as u64);
+            let key = key_of(n);
             let seen = &indices[offsets[user as usize] as usize..offsets[user as usize + 1] as usize];
             let candidates = &mut candidates[n * width..][..width];
             let unseen = (graph.items - seen.len()) as u32;

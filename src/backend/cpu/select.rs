@@ -30,7 +30,12 @@ fn samples<C: Codec>(codec: C, stack: &Stack<'_>, batch: &Batch<Cpu>, first: usi
         stack.pooled(codec, pairs[sample][0] as usize, &mut query);
         let own = &candidates[sample * width..][..width];
         let next = &candidates[(sample + 1).min(pairs.len() - 1) * width..][..width];
-        for (rows, winner) in stack.rows.iter().zip(winners) {
+        for (layer, (rows, winner)) in stack.rows.iter().zip(winners).enumerate() {
+            if stack.joined {
+                for (block, query) in query[..codec.blocks()].iter_mut().enumerate() {
+                    *query = stack.layer(codec, layer, pairs[sample][0] as usize, block);
+                }
+            }
             let rows = &rows[stack.users * codec.words()..];
             let (mut best, mut slot) = (f32::NEG_INFINITY, 0);
             for at in (0..width).step_by(16) {

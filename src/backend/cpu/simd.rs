@@ -113,6 +113,15 @@ impl<S: Simd> Mul<f32> for Block<S> {
     }
 }
 
+impl<S: Simd> Mul for Block<S> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        Self(self.0 * other.0, self.1 * other.1)
+    }
+}
+
 /// Reads and writes the rows of one [`Layout`](crate::backend::Layout).
 pub trait Codec: Copy {
     type S: Simd;

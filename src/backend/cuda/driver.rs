@@ -10,9 +10,14 @@ use crate::backend::{Layout, Precision};
 const FATBIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
 
 /// The kernels that have a variant for each precision.
-const PAIRED: [&str; 7] = ["loss", "normalize", "normalize_backward", "pool", "propagate", "scale", "select"];
 #[rustfmt::skip]
-const SINGLE: [&str; 14] = [
+const PAIRED: [&str; 15] = [
+    "loss", "joined_loss", "normalize", "normalize_backward", "pool", "propagate", "scale", "select",
+    "dense", "dense_inputs", "dense_weights", "dropout", "clip_reach", "clip", "contrast",
+];
+#[rustfmt::skip]
+const SINGLE: [&str; 16] = [
+    "dense_total", "contrast_list",
     "adam", "tick", "sample", "mark", "sweep", "lengths", "arrange", "top_k", "top_k_of_scores",
     "group_count", "group_total", "group_scan", "group_place", "group_rank",
 ];

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use cudarc::driver::{DeviceRepr, LaunchConfig, PushKernelArg};
 
 use super::{Buffer, Cuda};
-use crate::backend::{Layers, Layout, MAX_LAYERS, Precision};
+use crate::backend::{Addend, Layers, Layout, MAX_LAYERS, Precision};
 
 /// The threads in a block, unless a kernel says otherwise.
 const THREADS: usize = 128;
@@ -42,20 +42,40 @@ pub fn optional<T>(buffer: Option<&Buffer<T>>) -> Ptr {
     buffer.map(Buffer::ptr).unwrap_or_default()
 }
 
-arguments!(LayerArgs[96] { rows: [Ptr; MAX_LAYERS + 1], roots: Ptr, depth: u32, stride: u32, users: u32, nodes: u32 });
+arguments!(AddendArgs[48] { offsets: Ptr, terms: Ptr, rows: Ptr, dense: [Ptr; 2], first_nodes: [u32; 2] });
+
+impl AddendArgs {
+    pub fn of(addend: &Addend<'_, Cuda>, nodes: usize) -> Self {
+        let [offsets, terms, rows] = addend.listed.as_ref().map_or_else(Default::default, |listed| {
+            [listed.groups.offsets.ptr_at(listed.first_key), listed.groups.terms.ptr(), listed.rows.words.ptr()]
+        });
+        let dense = addend.dense.map(|rows| optional(rows.map(|rows| &rows.words)));
+        let first_nodes = addend.dense.map(|rows| rows.map_or(0, |rows| (nodes - rows.count) as u32));
+        Self { offsets, terms, rows, dense, first_nodes }
+    }
+}
+
+arguments!(LayerArgs[104] {
+    rows: [Ptr; MAX_LAYERS + 1], roots: Ptr, depth: u32, stride: u32, users: u32, nodes: u32, first: u32, divisor: f32,
+});
 
 impl From<Layers<'_, Cuda>> for LayerArgs {
     fn from(layers: Layers<'_, Cuda>) -> Self {
         Self {
-            rows: std::array::from_fn(|layer| optional(layers.rows.get(layer).map(|rows| &rows.words))),
+            rows: std::array::from_fn(|layer| optional(layers.rows().get(layer).map(|rows| &rows.words))),
             roots: layers.graph.roots.ptr(),
-            depth: layers.rows.len() as u32,
+            depth: layers.rows().len() as u32,
             stride: layers.layout().stride() as u32,
             users: layers.graph.users as u32,
             nodes: layers.graph.nodes() as u32,
+            first: layers.first() as u32,
+            divisor: layers.divisor(),
         }
     }
 }
+
+/// The rows and columns of the tiles of `kernels/tiles.cuh`.
+pub const TILE: usize = 64;
 
 /// The shape of a launch.
 #[derive(Clone, Copy)]

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::Cuda;
 use super::launch::{Grid, LayerArgs, Ptr, arguments, variant};
-use crate::backend::Loss;
+use crate::backend::{Loss, Pooling};
 
-arguments!(LossArgs[224] {
+arguments!(LossArgs[232] {
     layers: LayerArgs, pairs: Ptr, candidates: Ptr, alphas: Ptr, winners: Ptr,
     losses: Ptr, ego: Ptr, deep: Ptr, targets: Ptr, shares: Ptr, directions: Ptr, anchors: Ptr, weights: Ptr,
     size: u32, width: u32, l2: f32, weight: f32, temperature: f32, q: f32, lambda: f32, unused: u32,
@@ -35,5 +35,6 @@ pub fn loss(cuda: &Cuda, op: Loss<'_, Cuda>) -> Result<()> {
         (args.anchors, args.weights) = (term.anchors.words.ptr(), term.weights.ptr());
         (args.weight, args.temperature, args.q, args.lambda) = (term.weight, term.temperature, term.q, term.lambda);
     }
-    cuda.launch(&variant("loss", layers.layout()), Grid::warps(batch.size), args)
+    let kernel = if layers.pooling == Pooling::Joined { "joined_loss" } else { "loss" };
+    cuda.launch(&variant(kernel, layers.layout()), Grid::warps(batch.size), args)
 }

@@ -2,7 +2,11 @@
 
 mod adam;
 mod catalogue;
+mod clip;
+mod contrast;
+mod dense;
 mod driver;
+mod dropout;
 mod group;
 mod launch;
 mod loss;
@@ -23,8 +27,8 @@ use bytemuck::Pod;
 use cudarc::driver::{CudaFunction, CudaSlice, CudaStream, DevicePtr, sys};
 
 use super::{
-    Backend, Batch, Catalogue, Clock, Graph, Groups, Layers, Layout, Loss, Memory, Parameter, Propagate, Rows, Sample,
-    TopK, Units, Vectors,
+    Addend, Backend, Batch, Catalogue, Clip, Clock, Contrast, Dense, DenseGradients, Graph, Groups, Layers, Layout,
+    Loss, Memory, Parameter, Propagate, Rows, Sample, TopK, Units, Vectors,
 };
 pub(super) use group::group_scratch;
 pub use propagate::Schedule;
@@ -162,12 +166,31 @@ impl Backend for Cuda {
     fn normalize_backward(
         &self,
         units: &Units<Self>,
-        groups: &Groups<Self>,
-        rows: &Rows<Self>,
-        layers: usize,
+        on_directions: Addend<'_, Self>,
+        divisor: f32,
         out: &mut Rows<Self>,
     ) -> Result<()> {
-        pool::normalize_backward(self, units, groups, rows, layers, out)
+        pool::normalize_backward(self, units, on_directions, divisor, out)
+    }
+
+    fn dense(&self, layer: Dense<'_, Self>, out: &mut Rows<Self>) -> Result<()> {
+        dense::dense(self, &layer, out)
+    }
+
+    fn dense_backward(&self, layer: Dense<'_, Self>, gradients: DenseGradients<'_, Self>) -> Result<()> {
+        dense::dense_backward(self, &layer, gradients)
+    }
+
+    fn dropout(&self, rate: f32, key: u64, clock: &Buffer<Clock>, rows: &mut Rows<Self>) -> Result<()> {
+        dropout::dropout(self, rate, key, clock, rows)
+    }
+
+    fn clip(&self, op: Clip<'_, Self>) -> Result<()> {
+        clip::clip(self, op)
+    }
+
+    fn contrast(&self, op: Contrast<'_, Self>) -> Result<()> {
+        contrast::contrast(self, op)
     }
 
     fn select(&self, layers: Layers<'_, Self>, batch: &Batch<Self>, winners: &mut Buffer<u32>) -> Result<()> {

@@ -2,47 +2,47 @@
 
 use anyhow::Result;
 
-use super::launch::{Grid, LayerArgs, Ptr, arguments, variant};
+use super::launch::{AddendArgs, Grid, LayerArgs, Ptr, arguments, variant};
 use super::{Buffer, Cuda};
-use crate::backend::{Groups, Layers, Rows, Units};
+use crate::backend::{Addend, Layers, Rows, Units};
 
-arguments!(PoolArgs[120] { layers: LayerArgs, nodes: Ptr, out: Ptr, count: u32, dim: u32 });
-arguments!(NormalizeArgs[112] { layers: LayerArgs, directions: Ptr, inverse_norms: Ptr });
-arguments!(NormalizeBackwardArgs[64] {
-    directions: Ptr, inverse_norms: Ptr, offsets: Ptr, terms: Ptr, rows: Ptr, out: Ptr,
-    items: u32, stride: u32, layers: u32, unused: u32,
+arguments!(PoolArgs[136] { layers: LayerArgs, nodes: Ptr, out: Ptr, count: u32, dim: u32, width: u32, unused: u32 });
+arguments!(NormalizeArgs[128] { layers: LayerArgs, directions: Ptr, inverse_norms: Ptr, first_node: u32, unused: u32 });
+arguments!(NormalizeBackwardArgs[88] {
+    directions: Ptr, inverse_norms: Ptr, addend: AddendArgs, out: Ptr, count: u32, stride: u32, divisor: f32, unused: u32,
 });
 
 pub fn pool(cuda: &Cuda, layers: Layers<'_, Cuda>, nodes: &Buffer<u32>, out: &mut Buffer<f32>) -> Result<()> {
-    let (count, dim) = (nodes.len as u32, layers.layout().dim as u32);
-    let args = PoolArgs { layers: layers.into(), nodes: nodes.ptr(), out: out.ptr(), count, dim };
-    cuda.launch(&variant("pool", layers.layout()), Grid::warps(nodes.len), args)
+    let (count, dim, width) = (nodes.len as u32, layers.layout().dim as u32, layers.width() as u32);
+    layers.parts().enumerate().try_for_each(|(n, part)| {
+        let out = out.ptr_at(n * dim as usize);
+        let args = PoolArgs { layers: part.into(), nodes: nodes.ptr(), out, count, dim, width, unused: 0 };
+        cuda.launch(&variant("pool", layers.layout()), Grid::warps(nodes.len), args)
+    })
 }
 
 pub fn normalize(cuda: &Cuda, layers: Layers<'_, Cuda>, units: &mut Units<Cuda>) -> Result<()> {
     let (directions, inverse_norms) = (units.directions.words.ptr(), units.inverse_norms.ptr());
-    let args = NormalizeArgs { layers: layers.into(), directions, inverse_norms };
-    cuda.launch(&variant("normalize", layers.layout()), Grid::warps(layers.graph.items), args)
+    let first_node = (layers.graph.nodes() - units.directions.count) as u32;
+    let args = NormalizeArgs { layers: layers.into(), directions, inverse_norms, first_node, unused: 0 };
+    cuda.launch(&variant("normalize", layers.layout()), Grid::warps(units.directions.count), args)
 }
 
 pub fn normalize_backward(
     cuda: &Cuda,
     units: &Units<Cuda>,
-    groups: &Groups<Cuda>,
-    rows: &Rows<Cuda>,
-    layers: usize,
+    addend: Addend<'_, Cuda>,
+    divisor: f32,
     out: &mut Rows<Cuda>,
 ) -> Result<()> {
     let args = NormalizeBackwardArgs {
         directions: units.directions.words.ptr(),
         inverse_norms: units.inverse_norms.ptr(),
-        offsets: groups.offsets.ptr(),
-        terms: groups.terms.ptr(),
-        rows: rows.words.ptr(),
+        addend: AddendArgs::of(&addend, out.count),
         out: out.words.ptr(),
-        items: out.count as u32,
+        count: out.count as u32,
         stride: out.layout.stride() as u32,
-        layers: layers as u32,
+        divisor,
         unused: 0,
     };
     cuda.launch(&variant("normalize_backward", out.layout), Grid::warps(out.count), args)

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use anyhow::{Context, Result};
 
-use super::launch::{Grid, Ptr, arguments, optional, variant};
+use super::launch::{AddendArgs, Grid, Ptr, arguments, optional, variant};
 use super::{Buffer, Cuda};
 use crate::backend::{BLOCK, Backend, Graph, Layout, Memory, Output, Propagate, Rows, Skip};
 
@@ -14,12 +14,12 @@ const SHORT_ROW: u32 = 64;
 const PIECE: u32 = 512;
 
 arguments!(Piece[16] { node: u32, index: u32, count: u32, slot: u32 });
-arguments!(PropagateArgs[184] {
+arguments!(PropagateArgs[208] {
     offsets: Ptr, indices: Ptr, roots: Ptr, pieces: Ptr, partials: Ptr, arrivals: Ptr,
     input: Ptr, values: Ptr, active_outputs: Ptr, active_inputs: Ptr,
-    term_offsets: Ptr, terms: Ptr, term_rows: Ptr, item_rows: Ptr,
+    addend: AddendArgs,
     layer: Ptr, gradient: Ptr, table: [Ptr; 3], clock: Ptr,
-    users: u32, nodes: u32, stride: u32, piece_count: u32, short_row: u32, unused: u32,
+    users: u32, nodes: u32, stride: u32, piece_count: u32, short_row: u32, lazy: u32, unscaled: u32, unused: u32,
 });
 arguments!(ScaleArgs[32] { table: Ptr, roots: Ptr, layer: Ptr, nodes: u32, stride: u32 });
 
@@ -60,7 +60,7 @@ impl Schedule {
 }
 
 pub fn propagate(cuda: &Cuda, op: Propagate<'_, Cuda>) -> Result<()> {
-    let Propagate { graph, layout, input, values, skip, addend, output } = op;
+    let Propagate { graph, layout, input, values, lazy, skip, addend, output } = op;
     let stride = layout.stride();
     let schedule = graph.schedule.as_ref().filter(|schedule| schedule.stride >= stride);
     let schedule = schedule.context("the graph was not filled for rows this wide")?;
@@ -78,6 +78,8 @@ pub fn propagate(cuda: &Cuda, op: Propagate<'_, Cuda>) -> Result<()> {
         stride: stride as u32,
         piece_count: schedule.pieces.len as u32,
         short_row: SHORT_ROW,
+        lazy: lazy.into(),
+        addend: AddendArgs::of(&addend, graph.nodes()),
         ..bytemuck::Zeroable::zeroed()
     };
     match skip {
@@ -85,12 +87,9 @@ pub fn propagate(cuda: &Cuda, op: Propagate<'_, Cuda>) -> Result<()> {
         Skip::Outputs(active) => args.active_outputs = active.ptr(),
         Skip::Inputs(active) => args.active_inputs = active.ptr(),
     }
-    if let Some(addend) = addend {
-        (args.term_offsets, args.terms) = (addend.groups.offsets.ptr_at(addend.first_key), addend.groups.terms.ptr());
-        (args.term_rows, args.item_rows) = (addend.rows.words.ptr(), optional(addend.items.map(|rows| &rows.words)));
-    }
     match output {
         Output::Layer(layer) => args.layer = layer.words.ptr(),
+        Output::Unscaled(rows) => (args.layer, args.unscaled) = (rows.words.ptr(), 1),
         Output::Gradient(gradient) => args.gradient = gradient.ptr(),
         Output::Adam { table, clock, layer } => {
             (args.table, args.clock, args.layer) = (super::adam::addresses(table), clock.ptr(), layer.words.ptr());

@@ -9,12 +9,12 @@ use crate::backend::{Batch, Sample};
 arguments!(SampleArgs[104] {
     offsets: Ptr, indices: Ptr, pairs: Ptr, clock: Ptr, drawn: Ptr, candidates: Ptr, alphas: Ptr, key: u64,
     pair_count: u32, users: u32, items: u32, size: u32, width: u32, depth: u32, mixup: u32,
-    window: u32, unused: u32, lanes: u32,
+    window: u32, by_user: u32, lanes: u32,
 });
 arguments!(MarkArgs[24] { pairs: Ptr, active: Ptr, size: u64 });
 
 pub fn sample(cuda: &Cuda, op: Sample<'_, Cuda>) -> Result<()> {
-    let Sample { graph, pairs, key, window, mixup, clock, batch } = op;
+    let Sample { graph, pairs, by_user, key, window, mixup, clock, batch } = op;
     let lanes = batch.width.next_power_of_two().min(32);
     let args = SampleArgs {
         offsets: graph.neighbours.offsets.ptr(),
@@ -33,7 +33,7 @@ pub fn sample(cuda: &Cuda, op: Sample<'_, Cuda>) -> Result<()> {
         depth: batch.depth as u32,
         mixup: mixup.into(),
         window,
-        unused: 0,
+        by_user: by_user.into(),
         lanes: lanes as u32,
     };
     cuda.launch("sample", Grid::threads(batch.size * lanes), args)

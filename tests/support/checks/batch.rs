@@ -1,6 +1,7 @@
 //! Sampling, selection and the loss.
 
-use mgcf_engine::backend::{self, Backend, Batch, Clock, Loss, MAX_CANDIDATES, Rince, Rows, SampleGradients};
+use mgcf_engine::backend::{self, Backend, Batch, Clock, Loss, MAX_CANDIDATES, Pooling, Rince, Rows, SampleGradients};
+use mgcf_engine::config::Draw;
 use mgcf_engine::random::{self, derive};
 
 use super::super::reference::{self, Weights};
@@ -9,7 +10,7 @@ use super::super::{assert_close, widened};
 use super::{Checked, checked};
 
 /// The batch of a step in the second epoch.
-pub fn sample<'a, B: Backend>(scene: &'a Scene<'a, B>, mixup: bool, window: u32) -> Checked<'a> {
+pub fn sample<'a, B: Backend>(scene: &'a Scene<'a, B>, draw: Draw, mixup: bool, window: u32) -> Checked<'a> {
     let (backend, shape, items, key) = (scene.backend, scene.shape, scene.graph.items as u32, 77);
     let seen = |user: u32| scene.pairs.row(user as usize);
     let pairs: Vec<[u32; 2]> =
@@ -21,6 +22,7 @@ pub fn sample<'a, B: Backend>(scene: &'a Scene<'a, B>, mixup: bool, window: u32)
         backend.sample(backend::Sample {
             graph: &scene.graph,
             pairs: &on_device,
+            by_user: draw == Draw::Users,
             key,
             window,
             mixup,
@@ -33,9 +35,14 @@ pub fn sample<'a, B: Backend>(scene: &'a Scene<'a, B>, mixup: bool, window: u32)
             (backend.read(&batch.pairs)?, backend.read(&batch.candidates)?, backend.read(&batch.alphas)?);
         for n in 0..shape.batch {
             let position = ((steps - 1) as usize * shape.batch + n) as u32;
-            let pair = pairs[random::shuffled(derive(derive(key, 0), 1), position, pairs.len() as u32) as usize];
+            let mut pair = pairs[random::shuffled(derive(derive(key, 0), 1), position, pairs.len() as u32) as usize];
+            let key = derive(derive(derive(key, 1), step), n as u64);
+            if draw == Draw::Users {
+                let [user, _] = pairs[random::below(key, 2048, pairs.len() as u32) as usize];
+                pair = [user, seen(user)[random::below(key, 2049, seen(user).len() as u32) as usize]];
+            }
             assert_eq!(drawn[n], pair);
-            let (key, seen) = (derive(derive(derive(key, 1), step), n as u64), seen(pair[0]));
+            let seen = seen(pair[0]);
             for (m, &candidate) in candidates[n * batch.width..][..batch.width].iter().enumerate() {
                 let seen_before = seen.binary_search(&candidate).expect_err("a candidate is one of the user's items");
                 let unseen = items - seen.len() as u32;
@@ -79,7 +86,8 @@ pub fn loss<'a, B: Backend>(scene: &'a Scene<'a, B>, weights: Weights) -> Checke
     let (users, nodes) = (scene.graph.users, scene.graph.nodes());
     let winners: Vec<_> = scene.samples.iter().map(|sample| reference::winners(&scene.layers, sample)).collect();
     let on_device = backend.upload(&winners.concat().iter().map(|node| (node - users) as u32).collect::<Vec<_>>())?;
-    let (units, mut gradients) = (super::pool::units(scene)?, SampleGradients::new(backend, batch, nodes, layout)?);
+    let (units, mut gradients) =
+        (super::pool::units(scene)?, SampleGradients::new(backend, batch, nodes, layout, Pooling::Mean)?);
     gradients.link(backend, batch)?;
     let buffers = (
         backend.zeros(batch.size)?,

@@ -2,12 +2,16 @@
 //! that a benchmark times exactly what was checked.
 
 mod batch;
+mod contrast;
+mod dense;
 mod optimise;
 mod pool;
 mod propagate;
 mod top_k;
 
 pub use batch::{loss, sample, select};
+pub use contrast::contrast;
+pub use dense::{dense, dense_backward, dropout};
 pub use optimise::{adam, group};
 pub use pool::{normalize, normalize_backward, pool};
 pub use propagate::{Product, propagate, scale};

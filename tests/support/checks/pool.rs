@@ -1,7 +1,7 @@
 //! Pooling and normalising.
 
 use anyhow::Result;
-use mgcf_engine::backend::{Backend, Rows, Units};
+use mgcf_engine::backend::{Backend, Listed, Rows, Units};
 
 use super::super::reference::{self, Matrix};
 use super::super::scene::{Scene, random_matrix};
@@ -61,7 +61,14 @@ pub fn normalize_backward<'a, B: Backend>(scene: &'a Scene<'a, B>) -> Checked<'a
     let anchors = random_matrix(50, shape.batch, shape.layout.dim);
     let (groups, entries) = random_groups(backend, items, shape.batch * shape.candidates, shape.batch)?;
     let (units, on_device, depth) = (units(scene)?, scene.upload(&anchors)?, shape.layers + 1);
-    let run = move |out: &mut Rows<B>| backend.normalize_backward(&units, &groups, &on_device, depth, out);
+    let run = move |out: &mut Rows<B>| {
+        backend.normalize_backward(
+            &units,
+            Listed { groups: &groups, first_key: 0, rows: &on_device }.into(),
+            depth as f32,
+            out,
+        )
+    };
     checked(Rows::new(backend, items, shape.layout)?, run, |out| {
         let (mut actual, mut expected) = (Vec::new(), Vec::new());
         for ((row, pull), out) in

@@ -1,6 +1,6 @@
 //! The sparse product with each of its epilogues.
 
-use mgcf_engine::backend::{Addend, Backend, Clock, Output, Parameter, Propagate, Rows, Skip};
+use mgcf_engine::backend::{Addend, Backend, Clock, Listed, Output, Parameter, Propagate, Rows, Skip};
 use mgcf_engine::random;
 
 use super::super::scene::{Scene, padded, random_matrix, unpadded};
@@ -20,13 +20,23 @@ pub enum Product {
     Seed,
     /// With an addend, reading the batch's users only.
     FirstBackward,
+    /// Averaged with the input, with two dense addends, and not divided by the roots.
+    Lazy,
     Gradient,
     Adam,
 }
 
 impl Product {
-    pub const ALL: [Self; 7] =
-        [Self::Forward, Self::LastForward, Self::Weighted, Self::Seed, Self::FirstBackward, Self::Gradient, Self::Adam];
+    pub const ALL: [Self; 8] = [
+        Self::Forward,
+        Self::LastForward,
+        Self::Weighted,
+        Self::Seed,
+        Self::FirstBackward,
+        Self::Lazy,
+        Self::Gradient,
+        Self::Adam,
+    ];
 }
 
 pub fn propagate<'a, B: Backend>(scene: &'a Scene<'a, B>, form: Product) -> Checked<'a> {
@@ -56,7 +66,16 @@ pub fn propagate<'a, B: Backend>(scene: &'a Scene<'a, B>, form: Product) -> Chec
     let (term_rows, item_rows) =
         (random_matrix(20, 3 * scene.shape.batch, layout.dim), random_matrix(21, nodes - users, layout.dim));
     let (groups, entries) = random_groups(backend, 2 * nodes, 8 * scene.shape.batch, term_rows.len())?;
-    let adds = matches!(form, Seed | FirstBackward | Gradient | Adam);
+    let adds = matches!(form, Seed | FirstBackward | Lazy | Gradient | Adam);
+    let node_rows = random_matrix(23, nodes, layout.dim);
+    if form == Lazy {
+        for ((sum, own), extra) in expected.iter_mut().zip(&input).zip(&node_rows) {
+            reference::add(sum, 1.0, own);
+            *sum = reference::scaled(0.5, sum);
+            reference::add(sum, 1.0, extra);
+        }
+    }
+    let node_rows = scene.upload(&node_rows)?;
     if adds {
         let own = sums(&entries, 2 * nodes, &term_rows);
         expected.iter_mut().zip(&own[nodes..]).for_each(|(sum, row)| reference::add(sum, 1.0, row));
@@ -84,15 +103,15 @@ pub fn propagate<'a, B: Backend>(scene: &'a Scene<'a, B>, form: Product) -> Chec
                 Weighted | FirstBackward => Skip::Inputs(&active),
                 _ => Skip::None,
             },
-            addend: adds.then_some(Addend {
-                groups: &groups,
-                first_key: nodes,
-                rows: &term_rows,
-                items: Some(&item_rows),
-            }),
+            lazy: form == Lazy,
+            addend: Addend {
+                listed: adds.then_some(Listed { groups: &groups, first_key: nodes, rows: &term_rows }),
+                dense: [adds.then_some(&item_rows), (form == Lazy).then_some(&node_rows)],
+            },
             output: match form {
                 Gradient => Output::Gradient(&mut table.values),
                 Adam => Output::Adam { table, clock: &clock, layer },
+                Lazy => Output::Unscaled(layer),
                 _ => Output::Layer(layer),
             },
         })
@@ -114,6 +133,10 @@ pub fn propagate<'a, B: Backend>(scene: &'a Scene<'a, B>, form: Product) -> Chec
                     [0, 1, 2].map(|part| after.iter().map(|state| state[part]).collect::<Vec<_>>());
                 check(&table.values, &values).and(check(&table.mean, &mean)).and(check(&table.square, &square))?;
                 scene.assert_layer(&what, layer, &values.chunks(layout.dim).map(<[f64]>::to_vec).collect())
+            }
+            Lazy => {
+                assert_close(&what, &scene.download(layer)?.concat(), &expected.concat(), scene.rounding());
+                Ok(())
             }
             _ => scene.assert_layer(&what, layer, &expected),
         }

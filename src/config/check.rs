@@ -1,0 +1,118 @@
+//! Checking settings: each value's range, and that the model has a use for it.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Result, ensure};
+
+use super::{ModelKind, Negatives, Settings};
+use crate::backend::{MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, MIN_TEMPERATURE};
+
+impl Settings {
+    /// Checks each value's range, and that it applies to the model.
+    pub fn check(&self) -> Result<()> {
+        fn within<T: PartialOrd + std::fmt::Debug>(
+            flag: &str,
+            value: Option<T>,
+            range: RangeInclusive<T>,
+        ) -> Result<()> {
+            let Some(value) = value else { return Ok(()) };
+            ensure!(
+                range.contains(&value),
+                "{flag} must be from {:?} to {:?}, not {value:?}",
+                range.start(),
+                range.end()
+            );
+            Ok(())
+        }
+        within("--dim", self.dim, 1..=MAX_DIM)?;
+        let fewest = usize::from(matches!(self.model, ModelKind::Ngcf | ModelKind::Pinsage | ModelKind::Gtn));
+        within("--layers", self.layers, fewest..=MAX_LAYERS)?;
+        within("--candidates", self.candidates, 1..=MAX_CANDIDATES)?;
+        within("--batch", self.batch, 1..=u32::MAX as usize)?;
+        for (flag, count) in [
+            ("--epochs", self.epochs),
+            ("--patience", self.patience),
+            ("--eval-every", self.eval_every),
+            ("-k", self.k),
+        ] {
+            within(flag, count, 1..=1_000_000)?;
+        }
+        within("--lr", self.lr, 1e-30..=1e30)?;
+        within("--decay", self.decay, 0.5..=1.0)?;
+        within("--epsilon", self.epsilon, 1e-18..=1.0)?;
+        within("--l2", self.l2, 0.0..=1e30)?;
+        within("--rince-weight", self.rince_weight, 0.0..=1e30)?;
+        let coldest = if self.has_contrast() { MIN_TEMPERATURE } else { 1e-3 };
+        within("--temperature", self.temperature, coldest..=1e3)?;
+        within("--q", self.q, 1e-3..=1.0)?;
+        within("--lambda", self.lambda, 1e-30..=1.0)?;
+        let lightest = if self.model == ModelKind::Sgl { 1e-30 } else { 0.0 };
+        within("--contrast-weight", self.contrast_weight, lightest..=1e30)?;
+        within("--group", self.group, 2..=8192)?;
+        within("--dropout", self.dropout, 0.0..=0.99)?;
+        within("--clip", self.clip, 1e-30..=1e30)?;
+        within("--neighbours", self.neighbours, 1..=1024)?;
+        let (dim, layers) = (self.dim.unwrap_or(64), self.layers.unwrap_or(3));
+        ensure!(
+            self.model != ModelKind::Ngcf || dim * (layers + 1) <= MAX_DIM,
+            "ngcf joins its layers into a vector of at most {MAX_DIM} values, and {} layers of {dim} make {}; \
+             lower --dim or --layers",
+            layers + 1,
+            dim * (layers + 1)
+        );
+
+        let Some(&flag) = self.for_model(self.model).1.first() else { return Ok(()) };
+        let name = self.model.name();
+        ensure!(
+            !Self { negatives: Some(Negatives::Mixed), ..self.clone() }.takes(flag),
+            "{flag} does not apply to {name} with uniform negatives; use --negatives mixed"
+        );
+        let models = <ModelKind as clap::ValueEnum>::value_variants().iter();
+        let takers: Vec<_> =
+            models.filter(|&&model| Self { model, ..self.clone() }.takes(flag)).map(|m| m.name()).collect();
+        ensure!(!takers.is_empty(), "{flag} does not apply beside --contrast-weight: a run has one contrastive term");
+        anyhow::bail!("{flag} does not apply to {name}; use --model {}", takers.join(" or "))
+    }
+
+    fn takes(&self, flag: &str) -> bool {
+        !self.for_model(self.model).1.contains(&flag)
+    }
+
+    /// Whether negatives are mixed.
+    pub(super) fn mixes(&self) -> bool {
+        self.negatives.unwrap_or(self.model.negatives()) == Negatives::Mixed
+    }
+
+    /// Whether the loss has an InfoNCE term.
+    pub(super) fn has_contrast(&self) -> bool {
+        let light = matches!(self.model, ModelKind::Mgcf | ModelKind::Mixgcf | ModelKind::Lightgcn);
+        self.model == ModelKind::Sgl || (light && self.contrast_weight.is_some_and(|weight| weight > 0.0))
+    }
+
+    /// These settings for `model`, less the flags that it has no use for, and the names of those flags. A value that
+    /// says what the model does anyway, such as one candidate, is kept.
+    pub fn for_model(&self, model: ModelKind) -> (Self, Vec<&'static str>) {
+        let (mut kept, mut unused) = (Self { model, ..self.clone() }, Vec::new());
+        let contrast = kept.has_contrast();
+        let rince = model == ModelKind::Mgcf && !contrast;
+        if !kept.mixes() {
+            unused.extend(kept.candidates.take_if(|count| *count != 1).map(|_| "--candidates"));
+            unused.extend(kept.window.take_if(|window| *window != 0).map(|_| "--window"));
+        }
+        if !rince {
+            unused.extend(kept.rince_weight.take_if(|weight| *weight != 0.0).map(|_| "--rince-weight"));
+            unused.extend(kept.temperature.take_if(|_| !contrast).map(|_| "--temperature"));
+            unused.extend(kept.q.take().map(|_| "--q"));
+            unused.extend(kept.lambda.take().map(|_| "--lambda"));
+        }
+        if !contrast {
+            unused.extend(kept.contrast_weight.take_if(|weight| *weight != 0.0).map(|_| "--contrast-weight"));
+            unused.extend(kept.group.take().map(|_| "--group"));
+        }
+        let drops = matches!(model, ModelKind::Sgl | ModelKind::Gtn);
+        unused.extend(kept.dropout.take_if(|_| !drops).map(|_| "--dropout"));
+        unused.extend(kept.clip.take_if(|_| model != ModelKind::Gtn).map(|_| "--clip"));
+        unused.extend(kept.neighbours.take_if(|_| model != ModelKind::Pinsage).map(|_| "--neighbours"));
+        (kept, unused)
+    }
+}

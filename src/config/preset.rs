@@ -1,0 +1,153 @@
+//! Filling in what was not asked for.
+
+use anyhow::{Result, ensure};
+
+use super::{Config, Draw, ModelKind, Precision, Preset, Settings};
+use crate::data::Dataset;
+
+impl Settings {
+    /// Fills in the preset's values for this data.
+    pub fn resolve(&self, data: &Dataset) -> Result<Config> {
+        self.check()?;
+        let items = data.train.occupied_columns().len();
+        let rows = (0..data.train.rows()).map(|user| data.train.row(user).len());
+        let pairs: usize = rows.filter(|&count| count < items).sum();
+        ensure!(!data.train.is_empty(), "there are no training pairs");
+        ensure!(pairs > 0, "every user has every item, so there is no negative to learn from");
+
+        // Ranking one user costs about as much as training on items / 2,000 pairs.
+        let affordable = (pairs.saturating_mul(2000) / items).clamp(5000, 50_000);
+        let valid_users = data.valid.occupied_rows().len().min(affordable);
+        let (model, mixup, contrast) = (self.model, self.mixes(), self.has_contrast());
+        let preset = match self.preset {
+            Preset::Paper => Defaults::paper(model),
+            Preset::Auto => Defaults::auto(model, mixup, pairs, items, valid_users),
+        };
+        let only = |used: bool, value: f64| if used { value } else { 0.0 };
+        let config = Config {
+            model,
+            preset: self.preset,
+            dim: self.dim.unwrap_or(preset.dim),
+            layers: self.layers.unwrap_or(preset.layers),
+            batch: self.batch.unwrap_or(preset.batch).min(pairs),
+            lr: self.lr.unwrap_or(preset.lr),
+            decay: self.decay.unwrap_or(1.0),
+            epsilon: self.epsilon.unwrap_or(preset.epsilon),
+            l2: self.l2.unwrap_or(preset.l2),
+            draw: self.draw.unwrap_or(preset.draw),
+            candidates: if mixup { self.candidates.unwrap_or(preset.candidates) } else { 1 },
+            window: Some(self.window.unwrap_or(preset.window)).filter(|window| mixup && (1..items).contains(window)),
+            mixup,
+            rince_weight: only(model == ModelKind::Mgcf && !contrast, self.rince_weight.unwrap_or(0.001)),
+            temperature: self.temperature.unwrap_or(if contrast { 0.2 } else { 0.5 }),
+            q: self.q.unwrap_or(0.5),
+            lambda: self.lambda.unwrap_or(0.025),
+            contrast_weight: only(contrast, self.contrast_weight.unwrap_or(0.1)),
+            group: if contrast { self.group.unwrap_or(preset.group) } else { 0 },
+            dropout: only(matches!(model, ModelKind::Sgl | ModelKind::Gtn), self.dropout.unwrap_or(0.1)),
+            clip: only(model == ModelKind::Gtn, self.clip.unwrap_or(4.0)),
+            neighbours: if model == ModelKind::Pinsage { self.neighbours.unwrap_or(preset.neighbours) } else { 0 },
+            precision: self.precision.unwrap_or(Precision::Mixed),
+            epochs: self.epochs.unwrap_or(preset.epochs),
+            patience: self.patience.unwrap_or(preset.patience),
+            eval_every: self.eval_every.unwrap_or(preset.eval_every),
+            valid_users,
+            k: self.k.unwrap_or(20),
+            seed: self.seed,
+            refit: self.refit && valid_users > 0,
+        };
+        ensure!(
+            config.batch * config.candidates.max(4 * (config.layers + 1)) <= i32::MAX as usize,
+            "a step would hold more than 2^31 candidates or gradients; lower --batch or --candidates"
+        );
+        ensure!(
+            config.edges(data.users.len() + data.items.len(), data.train.len() + data.valid.len()) <= u32::MAX as usize,
+            "the graph of {} would have more than 2^32 edges; drop rare ids, or for pinsage lower --neighbours",
+            model.name()
+        );
+        Ok(config)
+    }
+}
+
+/// The settings in which presets differ.
+struct Defaults {
+    dim: usize,
+    layers: usize,
+    batch: usize,
+    lr: f64,
+    epsilon: f64,
+    l2: f64,
+    draw: Draw,
+    candidates: usize,
+    window: usize,
+    group: usize,
+    neighbours: usize,
+    epochs: usize,
+    patience: usize,
+    eval_every: usize,
+}
+
+impl Defaults {
+    fn paper(model: ModelKind) -> Self {
+        let usual = Self {
+            dim: 64,
+            layers: 3,
+            batch: 2048,
+            lr: 1e-3,
+            epsilon: 1e-8,
+            l2: 1e-4,
+            draw: Draw::Pairs,
+            candidates: 64,
+            window: 0,
+            group: 2048,
+            neighbours: 50,
+            epochs: 1000,
+            patience: 10,
+            eval_every: 5,
+        };
+        match model {
+            ModelKind::Ngcf => Self { batch: 1024, lr: 1e-4, ..usual },
+            ModelKind::Pinsage => Self { layers: 2, ..usual },
+            ModelKind::Gtn => Self { dim: 256, draw: Draw::Users, ..usual },
+            _ => usual,
+        }
+    }
+
+    fn auto(model: ModelKind, mixup: bool, pairs: usize, items: usize, valid_users: usize) -> Self {
+        // One uniform negative teaches several times more slowly than many, so it takes larger steps of more samples.
+        let slow = !mixup && model != ModelKind::Sgl;
+        // A fixed number of steps keeps an epoch linear in the number of pairs.
+        let batch = (pairs / if slow { 16 } else { 64 }).max(1024);
+        Self {
+            dim: 64,
+            batch,
+            lr: if slow { 0.02 } else { 0.01 },
+            draw: if slow { Draw::Users } else { Draw::Pairs },
+            // The gradient of a mean loss shrinks with the batch, and the starting values with the root of the
+            // number of nodes. ε follows, so that it does not swamp the gradient on large data.
+            epsilon: 1e-8 * (20_000.0 / batch as f64).powf(1.5).min(1.0),
+            l2: if mixup { 1e-3 } else { 1e-4 },
+            // Many candidates from a small catalogue are often items that the user would like.
+            candidates: (items / 500).clamp(4, 64),
+            // In a large one, uniform candidates are nearly all far from the user, and none is hard.
+            window: if items > 1 << 16 { 1 << 15 } else { 0 },
+            group: 512,
+            neighbours: 10,
+            // With nothing to stop on, train for about as long as validation usually chooses.
+            epochs: match (valid_users, slow) {
+                (1.., false) => 300,
+                (1.., true) => 1000,
+                (0, false) => 20,
+                (0, true) => 200,
+            },
+            // Fewer users give a noisier score.
+            patience: match valid_users {
+                10_000.. => 3,
+                2000.. => 5,
+                _ => 8,
+            },
+            eval_every: if slow { 10 } else { 2 },
+            ..Self::paper(model)
+        }
+    }
+}
