@@ -1,5 +1,6 @@
 // The one translation unit that build.rs compiles and embeds.
 #include "adam.cu"
+#include "blend.cu"
 #include "catalogue.cu"
 #include "group.cu"
 #include "loss.cu"

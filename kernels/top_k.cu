@@ -54,21 +54,20 @@ DEVICE void clear(u64* list, u32 k) {
 
 struct TopKOfScoresArgs {
     Lists lists;
-    const float* scores;
-    u32 items, unused;
+    const float* scores;  // items x width
+    u32 items, width;
 };
 static_assert(sizeof(TopKOfScoresArgs) == 48);
 
-// One warp for each query.
+// One warp for each query, which is a column. The warps of a block read the same sectors.
 KERNEL(top_k_of_scores, TopKOfScoresArgs, THREADS) {
     const u32 query = warp_in_grid();
     if (query >= args.lists.queries) return;
     u64* list = row_at(args.lists.hits, query, args.lists.k);
-    const float* scores = row_at(args.scores, query, args.items);
     clear(list, args.lists.k);
     for (u32 item = lane(); item - lane() < args.items; item += 32) {
-        const bool scored = item < args.items && scores[item] == scores[item];
-        offer(args.lists, query, list, scored ? pack_hit(item, scores[item]) : 0);
+        const float score = item < args.items ? row_at(args.scores, item, args.width)[query] : NAN;
+        offer(args.lists, query, list, score == score ? pack_hit(item, score) : 0);
     }
 }
 

@@ -1,5 +1,7 @@
 //! A run's settings: what the user asked for, and what that resolves to for given data.
 
+mod filter;
+
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
@@ -8,6 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::backend::Precision;
 use crate::backend::{Layout, MAX_CANDIDATES, MAX_DIM, MAX_LAYERS};
 use crate::data::Dataset;
+use crate::rank::blend::MAX_HOPS;
 
 /// What to train.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -20,6 +23,8 @@ pub enum ModelKind {
     Mixgcf,
     /// LightGCN with one uniform negative (the paper's MGCF-R, or RNS)
     Lightgcn,
+    /// A graph filter over each user's history, which needs no training
+    Filter,
 }
 
 impl ModelKind {
@@ -29,6 +34,7 @@ impl ModelKind {
             Self::Mgcf => "mgcf",
             Self::Mixgcf => "mixgcf",
             Self::Lightgcn => "lightgcn",
+            Self::Filter => "filter",
         }
     }
 }
@@ -42,6 +48,8 @@ pub enum Preset {
     Auto,
     /// The paper's settings
     Paper,
+    /// The most accurate: blends the learned score with a graph filter, by weights fitted on validation
+    Best,
 }
 
 /// The settings as asked for. Whatever is `None` comes from the preset.
@@ -90,6 +98,9 @@ pub struct Settings {
     /// RINCE's lambda, up to 1
     #[arg(long, value_name = "X")]
     pub lambda: Option<f64>,
+    /// Blend the score with a graph filter of this degree, up to 4; 0 is off [default: 3 with --preset best]
+    #[arg(long, value_name = "N")]
+    pub hops: Option<usize>,
     /// How layers are stored [default: mixed]
     #[arg(long, value_enum)]
     pub precision: Option<Precision>,
@@ -147,6 +158,8 @@ pub struct Config {
     pub q: f64,
     /// RINCE's λ.
     pub lambda: f64,
+    /// The degree of the graph filter that the run tries to blend in; `None` if it tries none.
+    pub hops: Option<usize>,
     /// How layers are stored.
     pub precision: Precision,
     /// The most epochs.
@@ -192,6 +205,7 @@ impl Settings {
         within("--dim", self.dim, 1..=MAX_DIM)?;
         within("--layers", self.layers, 0..=MAX_LAYERS)?;
         within("--candidates", self.candidates, 1..=MAX_CANDIDATES)?;
+        within("--hops", self.hops, usize::from(self.model == ModelKind::Filter)..=MAX_HOPS)?;
         within("--batch", self.batch, 1..=u32::MAX as usize)?;
         for (flag, count) in [
             ("--epochs", self.epochs),
@@ -220,6 +234,9 @@ impl Settings {
     /// says what the model does anyway, such as one candidate, is kept.
     pub fn for_model(&self, model: ModelKind) -> (Self, Vec<&'static str>) {
         let (mut kept, mut unused) = (Self { model, ..self.clone() }, Vec::new());
+        if model == ModelKind::Filter {
+            unused.extend(kept.drop_training());
+        }
         if model == ModelKind::Lightgcn {
             unused.extend(kept.candidates.take_if(|count| *count != 1).map(|_| "--candidates"));
             unused.extend(kept.window.take_if(|window| *window != 0).map(|_| "--window"));
@@ -247,7 +264,7 @@ impl Settings {
         let valid_users = data.valid.occupied_rows().len().min(affordable);
         let preset = match self.preset {
             Preset::Paper => Defaults::PAPER,
-            Preset::Auto => Defaults::auto(self.model, pairs, items, valid_users),
+            Preset::Auto | Preset::Best => Defaults::auto(self.model, pairs, items, valid_users),
         };
         let mixup = self.model != ModelKind::Lightgcn;
         let config = Config {
@@ -266,6 +283,7 @@ impl Settings {
             temperature: self.temperature.unwrap_or(0.5),
             q: self.q.unwrap_or(0.5),
             lambda: self.lambda.unwrap_or(0.025),
+            hops: self.resolve_hops(data),
             precision: self.precision.unwrap_or(Precision::Mixed),
             epochs: self.epochs.unwrap_or(preset.epochs),
             patience: self.patience.unwrap_or(preset.patience),
@@ -279,7 +297,7 @@ impl Settings {
             config.batch * config.candidates.max(4 * (config.layers + 1)) <= i32::MAX as usize,
             "a step would hold more than 2^31 candidates or gradients; lower --batch or --candidates"
         );
-        Ok(config)
+        Ok(if self.model == ModelKind::Filter { config.untrained() } else { config })
     }
 }
 

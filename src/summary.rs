@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, ModelKind};
 use crate::data::Report;
+use crate::rank::blend::Blend;
 
 /// Scores by name, such as `recall@20`.
 pub type Metrics = BTreeMap<String, f64>;
@@ -52,10 +53,16 @@ pub struct Summary {
     pub refit_epochs: Vec<Epoch>,
     /// The epoch with the best validation recall; without validation, the last.
     pub best_epoch: usize,
-    /// That epoch's validation scores.
+    /// The weights of the model's score, if it is not the dot product of its vectors.
+    pub blend: Option<Blend>,
+    /// That epoch's validation scores, by the model's score.
     pub valid: Option<Metrics>,
     /// The model's test scores, if there are test pairs.
     pub test: Option<Metrics>,
+    /// The validation scores of the learned vectors alone, if the model's score is a blend of them.
+    pub valid_unblended: Option<Metrics>,
+    /// Their test scores.
+    pub test_unblended: Option<Metrics>,
     /// The validation scores of recommending the most popular items, on the same users.
     pub valid_popularity: Option<Metrics>,
     /// The test scores of recommending the most popular items.

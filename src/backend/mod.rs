@@ -22,7 +22,7 @@ pub use device::{Device, DeviceChoice};
 pub use layout::{BLOCK, Layout, MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, PANEL, Precision};
 pub use memory::{Memory, Tally, ensure_fits, host_free_bytes};
 pub use ops::{Addend, Layers, Loss, Output, Propagate, Rince, Sample, Skip, TopK};
-pub use ranking::{Catalogue, Hit, Vectors};
+pub use ranking::{Affine, Catalogue, Hit, Mix, Vectors};
 
 /// A device that can train and rank.
 pub trait Backend: Memory + Send + Sync + 'static {
@@ -135,8 +135,15 @@ pub trait Backend: Memory + Send + Sync + 'static {
     /// The best items for each query by dot product, summed in the order of the columns.
     fn top_k(&self, queries: &Vectors<Self>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()>;
 
-    /// The best items in each row of a given queries × `items` block of scores.
-    fn top_k_of_scores(&self, scores: &Self::Buffer<f32>, items: usize, op: TopK<'_, Self>) -> Result<()>;
+    /// The best items in the first columns of an items × `width` block of scores, where `width` is a multiple of
+    /// 16. A score that is NaN enters no list.
+    fn top_k_of_scores(&self, scores: &Self::Buffer<f32>, width: usize, op: TopK<'_, Self>) -> Result<()>;
+
+    /// The square of every value.
+    fn square(&self, input: &Rows<Self>, output: &mut Rows<Self>) -> Result<()>;
+
+    /// Every item's blended score for a block of queries.
+    fn blend(&self, op: Mix<'_, Self>) -> Result<()>;
 
     /// Adds `words`, a multiple of 64 of them, to `sum`, `passes` times over. Its speed is the device's ceiling.
     fn sweep(&self, words: &Self::Buffer<u32>, passes: usize, sum: &mut Self::Buffer<u32>) -> Result<()>;

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Memory;
+use super::{Layers, Memory};
 
 /// Rows of f32 values, with their lengths.
 pub struct Vectors<M: Memory> {
@@ -26,6 +26,36 @@ pub struct Catalogue<M: Memory> {
     pub panels: M::Buffer<f32>,
     /// For each panel, a length that no vector from there on reaches, with room for rounding.
     pub bounds: M::Buffer<f32>,
+}
+
+/// The arguments of [`Backend::blend`](super::Backend::blend), which computes for each item `i` and column `c`
+///
+/// `scores[i][c] = scales[c] × Σ weights[t] × terms[t][i][c] + items[i] · queries[·][c] + biases[i]`.
+pub struct Mix<'a, M: Memory> {
+    /// Their graph's nodes are the items.
+    pub terms: Layers<'a, M>,
+    /// One for each term.
+    pub weights: &'a [f32],
+    /// Whether the first term counts by its square root.
+    pub rooted: bool,
+    /// One for each column.
+    pub scales: &'a M::Buffer<f32>,
+    /// Without it, a score is the first sum alone.
+    pub affine: Option<Affine<'a, M>>,
+    /// Receives items × stride scores.
+    pub scores: &'a mut M::Buffer<f32>,
+}
+
+/// The part of a [`Mix`] that does not come from the graph.
+pub struct Affine<'a, M: Memory> {
+    /// The length of a vector, which may be zero.
+    pub dim: usize,
+    /// dim × stride: a vector in each column.
+    pub queries: &'a M::Buffer<f32>,
+    /// items × dim.
+    pub items: &'a M::Buffer<f32>,
+    /// One for each item.
+    pub biases: &'a M::Buffer<f32>,
 }
 
 /// An item and its score, packed so that the better hit is the larger number: the higher score, and then the lower

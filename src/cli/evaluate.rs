@@ -47,10 +47,15 @@ pub fn run(args: Args) -> Result<()> {
         return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&evaluation)?)?);
     }
     let width = ks.iter().map(|k| format!("precision@{k}").len()).max().unwrap_or(0);
-    writeln!(out, "{:<width$}{:>9}{:>14}", "", "model", "most popular")?;
+    let Evaluation { test, test_unblended, test_popularity, .. } = &evaluation;
+    let unblended = test_unblended.as_ref().map(|scores| ("unblended", 11, scores));
+    let columns = [Some(("model", 9, test)), unblended, Some(("most popular", 14, test_popularity))];
+    let titles: String = columns.iter().flatten().map(|(title, width, _)| format!("{title:>width$}")).collect();
+    writeln!(out, "{:<width$}{titles}", "")?;
     for k in ks {
         for name in UserScores::NAMES.iter().chain(&["coverage"]).map(|name| format!("{name}@{k}")) {
-            writeln!(out, "{name:<width$}{:>9.4}{:>14.4}", evaluation.test[&name], evaluation.test_popularity[&name])?;
+            let cells = columns.iter().flatten().map(|(_, width, scores)| format!("{:>width$.4}", scores[&name]));
+            writeln!(out, "{name:<width$}{}", cells.collect::<String>())?;
         }
     }
     Ok(())

@@ -24,6 +24,11 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let model = Model::load_to_serve(&args.run)?;
     let paths = export(&model, &args.out, args.overwrite)?;
+    if model.blend.is_some() {
+        note(
+            "Note     the vectors carry only the learned part of this model's score, so they rank as `test_unblended` in summary.json does, and not as `recommend` does",
+        );
+    }
     let trained = model.trained_pairs();
     let (users, items) = (trained.occupied_rows().len(), trained.occupied_columns().len());
     for (what, count) in [("users", model.users.len() - users), ("items", model.items.len() - items)] {

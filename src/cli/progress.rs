@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressStyle};
-use mgcf_engine::config::Config;
+use mgcf_engine::config::{Config, Preset};
+use mgcf_engine::rank::blend::Choice;
 use mgcf_engine::summary::{Epoch, Metrics};
 use mgcf_engine::train::Event;
 
@@ -25,6 +26,11 @@ pub struct Progress {
 /// The main settings, in one line.
 pub fn settings(config: &Config) -> String {
     let Config { dim, layers, batch, lr, l2, candidates, epochs, eval_every, patience, valid_users, .. } = config;
+    let filter = config.hops.map(|hops| format!("a graph filter of degree {hops}"));
+    if !config.trains() {
+        return format!("{}, without training", filter.unwrap_or_default());
+    }
+    let blend = filter.map(|filter| format!("; then a blend with {filter}")).unwrap_or_default();
     let end = match valid_users {
         0 => format!("{epochs} epochs"),
         _ => format!(
@@ -35,7 +41,7 @@ pub fn settings(config: &Config) -> String {
     let near = config.window.map(|window| format!(", mostly from the nearest {window} items")).unwrap_or_default();
     let model = config.model.name();
     format!(
-        "{model}: dim {dim}, {layers} layers, batch {batch}, lr {lr}, l2 {l2}, {candidates} candidates{near}; {end}"
+        "{model}: dim {dim}, {layers} layers, batch {batch}, lr {lr}, l2 {l2}, {candidates} candidates{near}; {end}{blend}"
     )
 }
 
@@ -73,6 +79,9 @@ impl Progress {
                 if config.valid_users < data.valid_users {
                     note("Note     validation uses a fixed sample of the users, so that it does not outweigh training");
                 }
+                if config.preset == Preset::Best && config.hops.is_none() {
+                    note("Note     the score is not blended: --hops is 0, or was not given and the users are too many");
+                }
                 note(format_args!("Device   {device}\nMemory   about {} more", DecimalBytes(memory)));
                 self.validation.clear();
                 self.bar.reset();
@@ -84,15 +93,16 @@ impl Progress {
             }
             Event::Stepped { done, expected } => self.advance(done, expected),
             Event::Epoch(epoch) => self.end_epoch(epoch),
-            Event::Testing { done, users } => {
-                if done == 0 {
-                    self.bar.reset();
-                    self.bar.set_message("scoring the test pairs");
-                } else if self.bar.is_hidden() && self.last_line.elapsed() > LONG {
-                    self.line(format!("scoring the test pairs: {done} of {users} users"));
-                }
-                self.advance(done, users);
+            Event::Blending { done, lists } => self.rank("choosing the score on validation", done, lists, "lists"),
+            Event::Blended(Choice { blend, valid }) => {
+                let scores =
+                    valid.as_ref().map(|valid| format!("; valid {}", headline(valid, self.k))).unwrap_or_default();
+                self.line(match blend {
+                    Some(blend) => format!("Score    {blend}{scores}"),
+                    None => "Score    the learned one alone, as no blend is clearly better on validation".into(),
+                });
             }
+            Event::Testing { done, users } => self.rank("scoring the test pairs", done, users, "users"),
             _ => {}
         }
     }
@@ -101,6 +111,16 @@ impl Progress {
     pub fn clear(&self) {
         self.bar.set_message("");
         self.bar.finish_and_clear();
+    }
+
+    fn rank(&mut self, work: &'static str, done: usize, all: usize, unit: &str) {
+        if done == 0 {
+            self.bar.reset();
+            self.bar.set_message(work);
+        } else if self.bar.is_hidden() && self.last_line.elapsed() > LONG {
+            self.line(format!("{work}: {done} of {all} {unit}"));
+        }
+        self.advance(done, all);
     }
 
     fn advance(&self, done: usize, all: usize) {

@@ -25,6 +25,10 @@ pub struct Args {
     /// Recommend only the items in this file, which has one id a line
     #[arg(long, value_name = "ITEMS_FILE", help_heading = "Items")]
     only: Option<PathBuf>,
+    /// Name the N items of the history that add most to each recommendation's score [default N: 3]
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "3")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1000), help_heading = "Output")]
+    explain: Option<u16>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -56,7 +60,7 @@ pub fn run(args: Args) -> Result<()> {
     args.hardware.pool()?.install(|| recommend(&args))
 }
 
-fn recommend(Args { run, who, exclude, only, output, hardware }: &Args) -> Result<()> {
+fn recommend(Args { run, who, exclude, only, explain, output, hardware }: &Args) -> Result<()> {
     let destination = output.destination(run, [&who.users, &who.history_file, only].into_iter().flatten())?;
     let (users, history) = (ids(&who.user, who.users.as_deref())?, ids(&who.history, who.history_file.as_deref())?);
     let allowed = ids(&[], only.as_deref())?;
@@ -68,21 +72,23 @@ fn recommend(Args { run, who, exclude, only, output, hardware }: &Args) -> Resul
         note_ids("items of --only that the model was not trained on are ignored", unknown);
     }
     let device = open_device(*hardware, &model, if who.all { model.users.len() } else { users.len().max(1) })?;
-    let recommender = Recommender::on(&device, &model, allowed.as_ref())?.excluding(*exclude);
+    let reasons = explain.map_or(0, usize::from);
+    let recommender = Recommender::on(&device, &model, allowed.as_ref())?.excluding(*exclude).explaining(reasons);
+    let subject = if reasons > 0 { Subject::Explained(reasons) } else { Subject::User };
 
     if who.all {
-        return destination.write(Subject::User, recommender.for_all(output.k));
+        return destination.write(subject, recommender.for_all(output.k));
     }
     if !history.is_empty() {
         let (list, unknown) = recommender.for_history(&history, output.k)?;
         note_ids("items of the history that the model was not trained on are ignored", &unknown);
-        return destination.write(Subject::User, std::iter::once(Ok(vec![list])));
+        return destination.write(subject, std::iter::once(Ok(vec![list])));
     }
     if who.users.is_none() {
         recommender.ensure_users(&users)?;
     }
     note_ids("users that the model was not trained on get the most popular items", &recommender.fallbacks(&users));
-    destination.write(Subject::User, recommender.for_users(&users, output.k))
+    destination.write(subject, recommender.for_users(&users, output.k))
 }
 
 /// The ids in a file if one is named, and otherwise those of a flag.

@@ -12,7 +12,7 @@ use mgcf_engine::serve::{Format, List, Subject, device_for, write_lists};
 use mgcf_engine::store::Model;
 use mgcf_engine::store::folder::{CHECKPOINT, LOCK, MODEL, REPORT, SUMMARY};
 use mgcf_engine::summary::Summary;
-use mgcf_engine::train::Hardware;
+use mgcf_engine::train::{Hardware, Run};
 
 use super::{WrongCall, note};
 
@@ -96,10 +96,13 @@ pub fn ensure_spares<'a>(file: &Path, run: &Path, inputs: impl IntoIterator<Item
     for name in [MODEL, CHECKPOINT, SUMMARY, REPORT, LOCK] {
         spare(&model.with_file_name(name), "one of the run's own files")?;
     }
-    // A model file can travel without its summary.
+    // A model file can travel without the other files. The summary has paths as they were typed, and the checkpoint
+    // has whole ones, of which a folder's files are looked for anew.
     let summary = std::fs::read(model.with_file_name(SUMMARY)).unwrap_or_default();
-    for data in serde_json::from_slice::<Summary>(&summary).into_iter().flat_map(|summary| summary.data.files) {
-        spare(data.path.as_ref(), "data that the model was trained on")?;
+    let typed = serde_json::from_slice::<Summary>(&summary).into_iter().flat_map(|summary| summary.data.files);
+    let whole = Run::source(&model.with_file_name(".")).and_then(|source| source.paths()).unwrap_or_default();
+    for data in typed.map(|file| file.path.into()).chain(whole) {
+        spare(&data, "data that the model was trained on")?;
     }
     inputs.into_iter().try_for_each(|input| spare(input, "an input of this command"))
 }

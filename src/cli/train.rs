@@ -107,21 +107,23 @@ fn print_scores(summary: &Summary, path: &Path) -> Result<()> {
     let (mut out, k) = (std::io::stdout().lock(), summary.config.k);
     let (best, epochs, seconds) = (summary.best_epoch, summary.epochs.len(), summary.seconds);
     match summary.valid {
+        _ if !summary.config.trains() => writeln!(out, "Scored   in {seconds:.1} s; a filter needs no training")?,
         Some(_) => {
             writeln!(out, "Trained  {epochs} epochs in {seconds:.1} s; the best on validation was epoch {best}")?
         }
         None => writeln!(out, "Trained  {epochs} epochs in {seconds:.1} s")?,
     }
-    for (part, scores) in [
-        ("Valid", summary.valid.as_ref().zip(summary.valid_popularity.as_ref())),
-        ("Test", summary.test.as_ref().zip(summary.test_popularity.as_ref())),
+    for (part, model, unblended, popular) in [
+        ("Valid", &summary.valid, &summary.valid_unblended, &summary.valid_popularity),
+        ("Test", &summary.test, &summary.test_unblended, &summary.test_popularity),
     ] {
-        match scores {
-            Some((model, popular)) => {
-                writeln!(out, "{part:<8} {}  (most popular: {})", headline(model, k), headline(popular, k))?
-            }
-            None => writeln!(out, "{part:<8} no pairs were held out")?,
-        }
+        let Some((model, popular)) = model.as_ref().zip(popular.as_ref()) else {
+            writeln!(out, "{part:<8} no pairs were held out")?;
+            continue;
+        };
+        let unblended =
+            unblended.as_ref().map(|scores| format!("unblended: {}; ", headline(scores, k))).unwrap_or_default();
+        writeln!(out, "{part:<8} {}  ({unblended}most popular: {})", headline(model, k), headline(popular, k))?;
     }
     Ok(writeln!(out, "Saved    {}", path.display())?)
 }

@@ -72,6 +72,12 @@ impl Source {
         Ok(source)
     }
 
+    /// The files that loading would read now.
+    pub fn paths(&self) -> Result<Vec<PathBuf>> {
+        let Files { train, valid, test, .. } = self.files()?;
+        Ok((!self.is_demo()).then_some(train).into_iter().chain(valid).chain(test).collect())
+    }
+
     /// Reads, filters and splits the data.
     pub fn load(&self) -> Result<Dataset> {
         let files = self.files()?;

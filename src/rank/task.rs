@@ -38,6 +38,11 @@ impl<'a> Task<'a> {
         &self.users
     }
 
+    /// The pairs that they are scored on.
+    pub fn held_out(&self) -> &Csr {
+        self.held_out
+    }
+
     /// How many users to rank at a time for lists of length `k`: enough to fill a GPU, in bounded memory.
     pub fn block(k: usize) -> usize {
         ((1 << 20) / k).clamp(64, 1 << 14)

@@ -9,7 +9,8 @@ use serde::Serialize;
 use super::{Exclude, Format};
 use crate::backend::Device;
 use crate::data::{Csr, Ids};
-use crate::rank::{Ranker, Task, UserScores, gather};
+use crate::rank::blend::Blend;
+use crate::rank::{Scorer, Task, UserScores, Who};
 use crate::store::Model;
 use crate::summary::Metrics;
 
@@ -37,6 +38,9 @@ pub struct Evaluation {
     pub data: HeldOut,
     /// The model's scores.
     pub test: Metrics,
+    /// The scores of the learned vectors alone, if the model's score is a blend of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_unblended: Option<Metrics>,
     /// The scores of recommending the most popular items.
     pub test_popularity: Metrics,
 }
@@ -111,20 +115,23 @@ impl<'a> Evaluator<'a> {
         mut each: impl FnMut(&[u8], &[UserScores]) -> Result<()>,
     ) -> Result<Evaluation> {
         ensure!(!ks.is_empty() && !ks.contains(&0), "lists must be at least one item long");
-        let (model, dim) = (self.model, self.model.config.dim);
+        let (model, basis) = (self.model, self.model.basis());
         let known = model.users.len() as u32;
         let task = Task::new(&self.test, self.seen.iter().map(AsRef::as_ref).collect(), &self.trained);
-        let ranker = Ranker::new(device, &model.item_vectors, dim, &self.trained.occupied_columns())?;
-        let rank = |users: &[u32], excluded: &Csr, k| {
-            // New users come last, and the task ignores their lists.
-            let mut queries = gather(&model.user_vectors, dim, &users[..users.partition_point(|&user| user < known)]);
-            queries.resize(users.len() * dim, 0.0);
-            ranker.top_k(&queries, excluded, k)
+        let ranking = |blend: Option<&Blend>| {
+            let scorer = Scorer::of_all(device, &basis, blend)?;
+            anyhow::Ok(move |users: &[u32], excluded: &Csr, k| {
+                // New users come last, and the task ignores their lists, so any user can stand for them.
+                let users: Vec<u32> = users.iter().map(|&user| user.min(known - 1)).collect();
+                scorer.top_k(Who::Users(&users), excluded, k)
+            })
         };
         let id = |user: u32| user.checked_sub(known).map_or_else(|| model.users.get(user), |n| self.new_users.get(n));
-        let test = task.score_each(ks, rank, |user, scores| each(id(user), scores))?;
+        let test = task.score_each(ks, ranking(model.blend.as_ref())?, |user, scores| each(id(user), scores))?;
+        let blended = model.blend.is_some() && model.config.trains();
+        let test_unblended = if blended { task.score(ks, ranking(None)?)? } else { None };
         let (test, test_popularity) = test.zip(task.popularity(ks)?).context("there are no test pairs")?;
-        Ok(Evaluation { data: self.held_out(), test, test_popularity })
+        Ok(Evaluation { data: self.held_out(), test, test_unblended, test_popularity })
     }
 
     /// The same, writing a row of scores for every user to `out`.

@@ -18,9 +18,10 @@ enum Content<'a> {
 
 /// Writes `user_vectors.npy`, `item_vectors.npy`, `user_ids.txt` and `item_ids.txt` into `folder`, which is made if
 /// need be, and returns their paths. Line n of an id list names row n of its array, and the dot product of two rows
-/// is the model's score. Only `overwrite` replaces files of those names.
+/// is the learned score, which is only a part of the score of a model with a [`blend`](Model::blend). Only
+/// `overwrite` replaces files of those names.
 pub fn export(model: &Model, folder: &Path, overwrite: bool) -> Result<Vec<PathBuf>> {
-    let dim = model.config.dim;
+    let dim = model.width("to export")?;
     let files = [
         ("user_vectors.npy", Content::Vectors { values: &model.user_vectors, dim }),
         ("item_vectors.npy", Content::Vectors { values: &model.item_vectors, dim }),

@@ -3,15 +3,16 @@
 use anyhow::{Result, ensure};
 use bstr::{BStr, ByteSlice};
 
-use crate::backend::Device;
-use crate::data::{Csr, Ids};
-use crate::rank::{Hit, Ranker, Task};
+use crate::data::Ids;
+use crate::rank::{Hit, Task};
 
 /// What a list is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     /// Lists of items for users.
     User,
+    /// The same, with room for this many [reasons](List::because) beside each item.
+    Explained(usize),
     /// Lists of the neighbours of items.
     Item,
 }
@@ -26,6 +27,9 @@ pub struct List<'a> {
     pub fallback: bool,
     /// The items' indices and scores, best first.
     pub hits: Vec<Hit>,
+    /// For each of those, the items of the history that add most to its score, with what they add. It is empty
+    /// for a fallback, and unless the recommender is [explaining](super::Recommender::explaining).
+    pub reasons: Vec<Vec<Hit>>,
     pub(super) names: &'a Ids,
 }
 
@@ -34,19 +38,23 @@ impl<'a> List<'a> {
     pub fn items(&self) -> impl ExactSizeIterator<Item = (&'a BStr, f32)> {
         self.hits.iter().map(|hit| (self.names.get(hit.item()).as_bstr(), hit.score()))
     }
+
+    /// The ids and contributions of the [`reasons`](Self::reasons) for the item at `place`, largest first.
+    pub fn because(&self, place: usize) -> impl Iterator<Item = (&'a BStr, f32)> {
+        self.reasons.get(place).into_iter().flatten().map(|hit| (self.names.get(hit.item()).as_bstr(), hit.score()))
+    }
 }
 
-/// The items that lists are drawn from, on their device.
+/// The items that lists are drawn from.
 pub(super) struct Shelf {
-    ranker: Ranker,
     /// Their indices, rising.
     pub eligible: Vec<u32>,
 }
 
 impl Shelf {
-    pub fn new(device: &Device, vectors: &[f32], dim: usize, eligible: Vec<u32>) -> Result<Self> {
+    pub fn new(eligible: Vec<u32>) -> Result<Self> {
         ensure!(!eligible.is_empty(), "there is no item to recommend");
-        Ok(Self { ranker: Ranker::new(device, vectors, dim, &eligible)?, eligible })
+        Ok(Self { eligible })
     }
 
     /// The longest that a list can be when `k` items are asked for, and at least one.
@@ -60,12 +68,13 @@ impl Shelf {
         Task::block(self.longest(k)).min(MOST_HITS.div_ceil(self.longest(k)))
     }
 
-    /// At most `k` hits for each query, without the items in its row of `excluded`.
-    pub fn rank(&self, queries: &[f32], excluded: &Csr, k: usize) -> Result<Vec<Vec<Hit>>> {
-        if excluded.rows() == 0 {
+    /// At most `k` hits for each of `count` queries. `top_k` is told a length, and ranks as
+    /// [`Ranker::top_k`](crate::rank::Ranker::top_k) does.
+    pub fn rank(&self, count: usize, k: usize, top_k: impl FnOnce(usize) -> Result<Vec<Hit>>) -> Result<Vec<Vec<Hit>>> {
+        if count == 0 {
             return Ok(Vec::new());
         }
-        let hits = self.ranker.top_k(queries, excluded, self.longest(k))?;
+        let hits = top_k(self.longest(k))?;
         let filled = |list: &[Hit]| list[..list.partition_point(|hit| !hit.is_empty()).min(k)].to_vec();
         Ok(hits.chunks(self.longest(k)).map(filled).collect())
     }

@@ -1,6 +1,5 @@
 //! Lists of items for users, and for histories that the model never saw.
 
-use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
@@ -10,7 +9,7 @@ use super::lists::Shelf;
 use super::{Found, List, named};
 use crate::backend::Device;
 use crate::data::{Csr, Lookup};
-use crate::rank::{Hit, Popular, gather};
+use crate::rank::{Hit, Popular, Scorer, Who};
 use crate::store::Model;
 
 /// Which of a user's own items their list leaves out.
@@ -41,10 +40,12 @@ impl Exclude {
 /// An item without a training pair is never recommended, and a list is shorter than `k` if too few items are left.
 pub struct Recommender<'a> {
     model: &'a Model,
-    trained: Cow<'a, Csr>,
+    scorer: Scorer<'a>,
     trained_items: Vec<u32>,
     shelf: Shelf,
     exclude: Exclude,
+    /// How many items of the history to name for each recommendation.
+    reasons: usize,
     users: OnceLock<Lookup<'a>>,
     items: OnceLock<Lookup<'a>>,
     popular: OnceLock<Popular>,
@@ -58,18 +59,25 @@ impl<'a> Recommender<'a> {
 
     /// Recommends on `device`, and with `only` no items but those, as [`Found::items`] gives them.
     pub fn on(device: &Device, model: &'a Model, only: Option<&Found<'_>>) -> Result<Self> {
-        let trained = model.trained_pairs();
-        let trained_items = trained.occupied_columns();
+        let basis = model.basis();
+        let trained_items = basis.trained.occupied_columns();
         let allowed = |item: &u32| only.is_none_or(|only| only.indices.binary_search(item).is_ok());
         let eligible = trained_items.iter().copied().filter(allowed).collect();
-        let shelf = Shelf::new(device, &model.item_vectors, model.config.dim, eligible)?;
+        let shelf = Shelf::new(eligible)?;
+        let scorer = Scorer::new(device, basis, model.blend.as_ref(), &shelf.eligible)?;
         let (users, items, popular) = Default::default();
-        Ok(Self { model, trained, trained_items, shelf, exclude: Exclude::default(), users, items, popular })
+        Ok(Self { model, scorer, trained_items, shelf, exclude: Exclude::default(), reasons: 0, users, items, popular })
     }
 
     /// Sets what lists leave out; at first that is [`Exclude::Known`].
     pub fn excluding(self, exclude: Exclude) -> Self {
         Self { exclude, ..self }
+    }
+
+    /// Has each recommendation name up to `count` items of the history as its [reasons](List::because). If no part
+    /// of the model's score is a sum over the history, lists are then errors that say so.
+    pub fn explaining(self, count: usize) -> Self {
+        Self { reasons: count, ..self }
     }
 
     /// The best `k` items for a user. An unknown id is an error, and a user without a training pair gets a
@@ -107,7 +115,7 @@ impl<'a> Recommender<'a> {
 
     /// A list for every user with a training pair, a block at a time.
     pub fn for_all(&self, k: usize) -> impl Iterator<Item = Result<Vec<List<'a>>>> + Send {
-        let mut users = self.trained.occupied_rows().into_iter().map(|user| (self.model.users.get(user), Some(user)));
+        let mut users = self.trained().occupied_rows().into_iter().map(|user| (self.model.users.get(user), Some(user)));
         std::iter::from_fn(move || {
             let users: Vec<_> = users.by_ref().take(self.shelf.block(k)).collect();
             (!users.is_empty()).then(|| self.block(&users, k))
@@ -117,20 +125,28 @@ impl<'a> Recommender<'a> {
     /// The best `k` items for someone who has the items in `history`, and the ids in it that were of no use. The
     /// list leaves the history out, unless nothing is to be excluded. A history with no usable item is an error.
     pub fn for_history<'h>(&self, history: &'h [impl AsRef<[u8]>], k: usize) -> Result<(List<'a>, Vec<&'h BStr>)> {
-        let (model, dim) = (self.model, self.model.config.dim);
+        let model = self.model;
         let lookup = self.items.get_or_init(|| model.items.lookup());
         let Found { indices, unknown } = Found::among(lookup, &self.trained_items, history);
         ensure!(!history.is_empty(), "the history is empty");
         ensure!(!indices.is_empty(), "the model was trained on no item of the history: {}", named(&unknown));
 
-        let (mut vector, scale) = (vec![0.0; dim], (indices.len() as f32).sqrt().recip());
-        for row in gather(&model.history_vectors, dim, &indices).chunks(dim) {
-            vector.iter_mut().zip(row).for_each(|(sum, value)| *sum += scale * value);
-        }
-        let excluded = if self.exclude == Exclude::None { Vec::new() } else { indices };
-        let excluded = Csr::from_parts(model.items.len(), vec![0, excluded.len() as u32], excluded)?;
-        let hits = self.shelf.rank(&vector, &excluded, k)?.remove(0);
-        Ok((List { id: None, fallback: false, hits, names: &model.items }, unknown))
+        let items = model.items.len();
+        let history = Csr::from_parts(items, vec![0, indices.len() as u32], indices)?;
+        let excluded = if self.exclude == Exclude::None { &Csr::empty(1, items) } else { &history };
+        let (hits, reasons) = self.rank(Who::Histories(&history), excluded, k)?.next().unwrap_or_default();
+        Ok((List { id: None, fallback: false, hits, reasons, names: &model.items }, unknown))
+    }
+
+    /// The hits of each of `who`, with their reasons.
+    fn rank(&self, who: Who<'_>, excluded: &Csr, k: usize) -> Result<impl Iterator<Item = (Vec<Hit>, Vec<Vec<Hit>>)>> {
+        let lists = self.shelf.rank(excluded.rows(), k, |k| self.scorer.top_k(who, excluded, k))?;
+        let reasons = if self.reasons > 0 { self.scorer.explain(who, &lists, self.reasons)? } else { Vec::new() };
+        Ok(lists.into_iter().zip(reasons.into_iter().chain(std::iter::repeat(Vec::new()))))
+    }
+
+    fn trained(&self) -> &Csr {
+        &self.scorer.basis.trained
     }
 
     fn find_user(&self, id: &[u8]) -> Option<u32> {
@@ -142,7 +158,7 @@ impl<'a> Recommender<'a> {
     }
 
     fn with_vector(&self, user: Option<u32>) -> Option<u32> {
-        user.filter(|&user| !self.trained.row(user as usize).is_empty())
+        user.filter(|&user| !self.trained().row(user as usize).is_empty())
     }
 
     /// The lists of some users, each given as an id and its index.
@@ -152,13 +168,14 @@ impl<'a> Recommender<'a> {
     {
         let (model, parts) = (self.model, self.exclude.parts(self.model));
         let ranked: Vec<u32> = users.iter().filter_map(|&(_, user)| self.with_vector(user)).collect();
-        let queries = gather(&model.user_vectors, model.config.dim, &ranked);
-        let mut ranked = self.shelf.rank(&queries, &Csr::united_rows(&parts, &ranked), k)?.into_iter();
+        let excluded = Csr::united_rows(&parts, &ranked);
+        let mut ranked = self.rank(Who::Users(&ranked), &excluded, k)?;
         let list = |&(id, user): &(&'u [u8], _)| {
             let personal = self.with_vector(user).and_then(|_| ranked.next());
             let fallback = personal.is_none();
-            let hits = personal.unwrap_or_else(|| self.popular(&Csr::united_rows(&parts, user.as_slice()), k));
-            List { id: Some(id.as_bstr()), fallback, hits, names: &model.items }
+            let popular = || (self.popular(&Csr::united_rows(&parts, user.as_slice()), k), Vec::new());
+            let (hits, reasons) = personal.unwrap_or_else(popular);
+            List { id: Some(id.as_bstr()), fallback, hits, reasons, names: &model.items }
         };
         Ok(users.iter().map(list).collect())
     }
@@ -167,8 +184,8 @@ impl<'a> Recommender<'a> {
     fn popular(&self, own: &Csr, k: usize) -> Vec<Hit> {
         let eligible = |_, item| self.shelf.eligible.binary_search(&item).is_ok();
         let popular = self.popular.get_or_init(|| match self.shelf.eligible.len() == self.trained_items.len() {
-            true => Popular::new(&self.trained),
-            false => Popular::new(&self.trained.filtered(eligible)),
+            true => Popular::new(self.trained()),
+            false => Popular::new(&self.trained().filtered(eligible)),
         });
         popular.without(own.indices()).take(k).collect()
     }

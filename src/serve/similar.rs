@@ -8,7 +8,7 @@ use super::lists::Shelf;
 use super::{Found, List, named};
 use crate::backend::Device;
 use crate::data::{Csr, Lookup};
-use crate::rank::{Hit, gather};
+use crate::rank::{Hit, Ranker, gather, normalize};
 use crate::store::Model;
 
 /// Finds the items whose vectors have the largest cosine with an item's, among those with a training pair.
@@ -17,7 +17,9 @@ pub struct Similar<'a> {
     lookup: Lookup<'a>,
     /// The items' vectors, at length one.
     directions: Vec<f32>,
+    dim: usize,
     shelf: Shelf,
+    ranker: Ranker,
 }
 
 impl<'a> Similar<'a> {
@@ -28,13 +30,11 @@ impl<'a> Similar<'a> {
 
     /// Searches on `device`.
     pub fn on(device: &Device, model: &'a Model) -> Result<Self> {
-        let (mut directions, dim) = (model.item_vectors.clone(), model.config.dim);
-        directions.par_chunks_mut(dim).for_each(|row| {
-            let length = row.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
-            row.iter_mut().for_each(|value| *value = (f64::from(*value) / length) as f32);
-        });
-        let shelf = Shelf::new(device, &directions, dim, model.trained_pairs().occupied_columns())?;
-        Ok(Self { model, lookup: model.items.lookup(), directions, shelf })
+        let (mut directions, dim) = (model.item_vectors.clone(), model.width("to compare")?);
+        directions.par_chunks_mut(dim).for_each(|row| _ = normalize(row));
+        let shelf = Shelf::new(model.trained_pairs().occupied_columns())?;
+        let ranker = Ranker::new(device, &directions, dim, &shelf.eligible)?;
+        Ok(Self { model, lookup: model.items.lookup(), directions, dim, shelf, ranker })
     }
 
     /// The `k` items nearest to `item`, without itself.
@@ -62,11 +62,12 @@ impl<'a> Similar<'a> {
     fn block(&self, items: &[u32], k: usize) -> Result<Vec<List<'a>>> {
         let names = &self.model.items;
         let themselves = Csr::from_pairs(items.len(), names.len(), (0..).zip(items.iter().copied()));
-        let lists = self.shelf.rank(&gather(&self.directions, self.model.config.dim, items), &themselves, k)?;
+        let queries = gather(&self.directions, self.dim, items);
+        let lists = self.shelf.rank(items.len(), k, |k| self.ranker.top_k(&queries, &themselves, k))?;
         let list = |(&item, mut hits): (&u32, Vec<Hit>)| {
             // Rounding can take the cosine of equal vectors just past one.
             hits.iter_mut().for_each(|hit| *hit = Hit::new(hit.item(), hit.score().clamp(-1.0, 1.0)));
-            List { id: Some(names.get(item).as_bstr()), fallback: false, hits, names }
+            List { id: Some(names.get(item).as_bstr()), fallback: false, hits, reasons: Vec::new(), names }
         };
         Ok(items.iter().zip(lists).map(list).collect())
     }

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use bstr::BStr;
 use rayon::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
@@ -12,9 +13,14 @@ use super::{Format, List, Subject};
 impl Subject {
     fn columns(self) -> [&'static str; 4] {
         match self {
-            Self::User => ["user", "rank", "item", "score"],
+            Self::User | Self::Explained(_) => ["user", "rank", "item", "score"],
             Self::Item => ["item", "rank", "similar", "score"],
         }
+    }
+
+    /// How many reasons an item has room for.
+    fn reasons(self) -> usize {
+        if let Self::Explained(count) = self { count } else { 0 }
     }
 }
 
@@ -28,7 +34,9 @@ pub fn write_lists<'a>(
 ) -> Result<usize> {
     let (mut ready, mut count) = (Vec::new(), 0);
     if matches!(format, Format::Tsv | Format::Csv) {
-        ready.push(format!("{}\n", subject.columns().join(format.separator())).into_bytes());
+        let reasons = (1..=subject.reasons()).flat_map(|n| [format!("because_{n}"), format!("contribution_{n}")]);
+        let columns: Vec<_> = subject.columns().map(String::from).into_iter().chain(reasons).collect();
+        ready.push(format!("{}\n", columns.join(format.separator())).into_bytes());
     }
     loop {
         let mut next = None;
@@ -58,7 +66,7 @@ fn encode(format: Format, subject: Subject, lists: &[List<'_>]) -> Result<Vec<Ve
         let mut out = Vec::with_capacity(lists.iter().map(|list| 32 * list.hits.len()).sum());
         lists.iter().try_for_each(|list| match format {
             Format::Jsonl => json_line(subject, list, &mut out),
-            _ => rows(format, list, &mut out),
+            _ => rows(format, subject, list, &mut out),
         })?;
         Ok(out)
     };
@@ -71,25 +79,41 @@ fn json_line(subject: Subject, list: &List<'_>, out: &mut Vec<u8>) -> Result<()>
         Some(id) => Format::Jsonl.push_id(id, out)?,
         None => out.extend_from_slice(b"null"),
     }
-    out.extend_from_slice(b", \"items\": [");
-    for (place, (item, _)) in list.items().enumerate() {
-        out.extend_from_slice(if place > 0 { b", " } else { b"" });
-        Format::Jsonl.push_id(item, out)?;
+    let id = |(id, _): (&BStr, f32), out: &mut Vec<u8>| Format::Jsonl.push_id(id, out);
+    let number = |(_, number): (&BStr, f32), out: &mut Vec<u8>| Ok(serde_json::to_writer(out, &number)?);
+    out.extend_from_slice(b", \"items\": ");
+    json_array(list.items(), out, id)?;
+    out.extend_from_slice(b", \"scores\": ");
+    json_array(list.items(), out, number)?;
+    if subject.reasons() > 0 {
+        out.extend_from_slice(b", \"because\": ");
+        json_array(0..list.hits.len(), out, |place, out| json_array(list.because(place), out, id))?;
+        out.extend_from_slice(b", \"contributions\": ");
+        json_array(0..list.hits.len(), out, |place, out| json_array(list.because(place), out, number))?;
     }
-    out.extend_from_slice(b"], \"scores\": [");
-    for (place, hit) in list.hits.iter().enumerate() {
-        out.extend_from_slice(if place > 0 { b", " } else { b"" });
-        serde_json::to_writer(&mut *out, &hit.score())?;
-    }
-    out.extend_from_slice(if list.fallback { b"], \"fallback\": true}\n" } else { b"]}\n" });
+    out.extend_from_slice(if list.fallback { b", \"fallback\": true}\n" } else { b"}\n" });
     Ok(())
 }
 
-/// One row for each item. A fallback's scores are left empty, which marks it.
-fn rows(format: Format, list: &List<'_>, out: &mut Vec<u8>) -> Result<()> {
+fn json_array<T>(
+    values: impl Iterator<Item = T>,
+    out: &mut Vec<u8>,
+    push: impl Fn(T, &mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    out.push(b'[');
+    for (place, value) in values.enumerate() {
+        out.extend_from_slice(if place > 0 { b", " } else { b"" });
+        push(value, out)?;
+    }
+    out.push(b']');
+    Ok(())
+}
+
+/// One row for each item. A fallback's scores are left empty, which marks it, and so are reasons that an item lacks.
+fn rows(format: Format, subject: Subject, list: &List<'_>, out: &mut Vec<u8>) -> Result<()> {
     let (mut id, separator) = (Vec::new(), format.separator().as_bytes()[0]);
     format.push_id(list.id.unwrap_or_default(), &mut id)?;
-    for ((item, score), rank) in list.items().zip(1u32..) {
+    for ((item, score), rank) in list.items().zip(1..) {
         out.extend_from_slice(&id);
         out.push(separator);
         out.extend_from_slice(itoa::Buffer::new().format(rank).as_bytes());
@@ -98,6 +122,15 @@ fn rows(format: Format, list: &List<'_>, out: &mut Vec<u8>) -> Result<()> {
         out.push(separator);
         if !list.fallback {
             out.extend_from_slice(zmij::Buffer::new().format(score).as_bytes());
+        }
+        let mut reasons = list.because(rank - 1);
+        for reason in (0..subject.reasons()).map(|_| reasons.next()) {
+            out.push(separator);
+            format.push_id(reason.unwrap_or_default().0, out)?;
+            out.push(separator);
+            if let Some((_, contribution)) = reason {
+                out.extend_from_slice(zmij::Buffer::new().format(contribution).as_bytes());
+            }
         }
         out.push(b'\n');
     }
@@ -109,17 +142,24 @@ fn table(subject: Subject, lists: &[List<'_>]) -> Result<Vec<u8>> {
     let cells = |list: &List<'_>, place: usize| {
         let (id, hit) = (list.id.map_or("(history)".into(), |id| printable(id)), list.hits[place]);
         let score = if list.fallback { "fallback".into() } else { format!("{:.4}", hit.score()) };
-        [id, (place + 1).to_string(), printable(list.names.get(hit.item())), score]
+        let reasons =
+            list.because(place).map(|(item, contribution)| format!("{} ({contribution:.4})", printable(item)));
+        (
+            [id, (place + 1).to_string(), printable(list.names.get(hit.item())), score],
+            reasons.collect::<Vec<_>>().join(", "),
+        )
     };
     // Making the cells twice takes far less memory than keeping them.
     let body = lists.iter().flat_map(|list| (0..list.hits.len()).map(move |place| cells(list, place)));
-    let rows = std::iter::once(subject.columns().map(String::from)).chain(body);
-    let widths = rows.clone().fold([0; 4], |widths, row| std::array::from_fn(|n| widths[n].max(row[n].width())));
+    let because = if subject.reasons() > 0 { "because" } else { "" };
+    let rows = std::iter::once((subject.columns().map(String::from), because.into())).chain(body);
+    let widths = rows.clone().fold([0; 4], |widths, (row, _)| std::array::from_fn(|n| widths[n].max(row[n].width())));
     let mut out = Vec::new();
-    for row in rows {
+    for (row, reasons) in rows {
         let [a, b, c, d] = std::array::from_fn(|n| " ".repeat(widths[n] - row[n].width()));
         let [id, rank, item, score] = row;
-        writeln!(out, "{id}{a}  {b}{rank}  {item}{c}  {d}{score}")?;
+        let gap = if reasons.is_empty() { "" } else { "  " };
+        writeln!(out, "{id}{a}  {b}{rank}  {item}{c}  {d}{score}{gap}{reasons}")?;
     }
     Ok(out)
 }

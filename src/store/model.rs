@@ -10,15 +10,19 @@ use super::folder::{CHECKPOINT, MODEL};
 use super::tensors::{self, Kind, Reader, Tensor};
 use crate::config::Config;
 use crate::data::{Csr, Ids};
+use crate::rank::Basis;
+use crate::rank::blend::Blend;
 
-const KIND: Kind = Kind { name: "model", version: 1 };
+const KIND: Kind = Kind { name: "model", version: 2 };
 
 /// A trained model, with all that serving needs. Rows are `config.dim` long, and are zero for a user or item
-/// without a training pair.
+/// without a training pair. A filter has no rows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     /// How it was trained.
     pub config: Config,
+    /// The weights of its score; `None` if that is the dot product of a user's vector and an item's.
+    pub blend: Option<Blend>,
     /// The users' ids.
     pub users: Ids,
     /// The items' ids.
@@ -31,7 +35,7 @@ pub struct Model {
     pub test: Csr,
     /// The trained parameters E⁰: users, and then items.
     pub table: Vec<f32>,
-    /// A score is the dot product of one of these rows with one of `item_vectors`.
+    /// The learned score is the dot product of one of these rows with one of `item_vectors`.
     pub user_vectors: Vec<f32>,
     /// One row for each item.
     pub item_vectors: Vec<f32>,
@@ -51,6 +55,7 @@ struct Content {
 #[serde(rename_all = "lowercase")]
 enum Score {
     Dot,
+    Blend(Blend),
 }
 
 impl Model {
@@ -59,9 +64,22 @@ impl Model {
         if self.config.refit { Cow::Owned(self.train.union(&self.valid)) } else { Cow::Borrowed(&self.train) }
     }
 
+    /// What its scores are made from.
+    pub fn basis(&self) -> Basis<'_> {
+        let Self { config, user_vectors: users, item_vectors: items, history_vectors: history, .. } = self;
+        Basis { config, trained: self.trained_pairs(), users, items, history }
+    }
+
+    /// The width of a user's or an item's vector, or an error that ends in `purpose` if the model has none.
+    pub fn width(&self, purpose: &str) -> Result<usize> {
+        ensure!(!self.item_vectors.is_empty(), "the model is a filter, which has no vectors {purpose}");
+        Ok(self.item_vectors.len() / self.items.len())
+    }
+
     /// Writes the model file atomically.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        ensure!(!self.table.is_empty(), "a model that was loaded to serve has no table, and cannot be saved");
+        let whole = !self.table.is_empty() || !self.config.trains();
+        ensure!(whole, "a model that was loaded to serve has no table, and cannot be saved");
         let mut all = Vec::new();
         for (name, ids) in [("user", &self.users), ("item", &self.items)] {
             all.push(Tensor::list(&format!("{name}_id_bytes"), ids.bytes()));
@@ -77,8 +95,15 @@ impl Model {
             ("item_vectors", &self.item_vectors),
             ("history_vectors", &self.history_vectors),
         ];
-        all.extend(matrices.map(|(name, values)| Tensor::matrix(name, values, self.config.dim)));
-        tensors::write(path.as_ref(), KIND, &Content { score: Score::Dot, config: self.config.clone() }, all)
+        if self.config.trains() {
+            all.extend(matrices.map(|(name, values)| Tensor::matrix(name, values, self.config.dim)));
+        }
+        // A file has the lowest version that can hold it, so that older releases read what they can.
+        let (score, kind) = match &self.blend {
+            Some(blend) => (Score::Blend(blend.clone()), KIND),
+            None => (Score::Dot, Kind { version: 1, ..KIND }),
+        };
+        tensors::write(path.as_ref(), kind, &Content { score, config: self.config.clone() }, all)
     }
 
     /// Reads a model file, or the one in a run's folder.
@@ -104,8 +129,10 @@ impl Model {
             "the run in {shown} has no model yet; finish it with `train --resume {shown}`"
         );
         let file = Reader::open(&path, KIND)?;
-        let Content { score: Score::Dot, config } = file.content()?;
-        ensure!(config.dim > 0 && config.k > 0, file.damaged("its settings"));
+        let Content { score, config } = file.content()?;
+        let blend = if let Score::Blend(blend) = score { Some(blend) } else { None };
+        let scores = blend.as_ref().map_or(config.trains(), Blend::is_sound);
+        ensure!(scores && (config.dim > 0) == config.trains() && config.k > 0, file.damaged("its settings"));
         let ids = |name: &str| {
             Ids::from_parts(file.list(&format!("{name}_id_bytes"))?, file.list(&format!("{name}_id_ends"))?)
                 .with_context(|| file.damaged("its ids"))
@@ -116,8 +143,8 @@ impl Model {
             ensure!(offsets.len() == users.len() + 1, file.damaged("its pairs"));
             Csr::from_parts(items.len(), offsets, indices).with_context(|| file.damaged("its pairs"))
         };
-        let matrix = |name, rows| file.matrix(name, rows, config.dim);
-        let table = || match keep_table {
+        let matrix = |name, rows| if config.trains() { file.matrix(name, rows, config.dim) } else { Ok(Vec::new()) };
+        let table = || match keep_table || !config.trains() {
             true => matrix("table", users.len() + items.len()),
             false => file.check::<f32>("table").map(|()| Vec::new()),
         };
@@ -129,6 +156,6 @@ impl Model {
             },
         );
         let ((table, train, valid, test), (user_vectors, item_vectors, history_vectors)) = (parts?, vectors?);
-        Ok(Self { config, users, items, train, valid, test, table, user_vectors, item_vectors, history_vectors })
+        Ok(Self { config, blend, users, items, train, valid, test, table, user_vectors, item_vectors, history_vectors })
     }
 }

@@ -10,11 +10,12 @@ use super::engine::{Engine, Part};
 use crate::backend::{Clock, DeviceChoice};
 use crate::config::Config;
 use crate::data::Source;
+use crate::rank::blend::Choice;
 use crate::store::stash::Stash;
 use crate::store::tensors::{self, Kind, Reader, Tensor};
 use crate::summary::Epoch;
 
-const KIND: Kind = Kind { name: "checkpoint", version: 1 };
+const KIND: Kind = Kind { name: "checkpoint", version: 2 };
 const PARTS: [(&str, Part); 3] = [("table", Part::Values), ("adam_mean", Part::Mean), ("adam_square", Part::Square)];
 /// Training goes on for this many times as long as the last checkpoint took before the next is due.
 const TRAINING_PER_CHECKPOINT: u32 = 40;
@@ -35,6 +36,8 @@ pub struct Progress {
     pub epochs: Vec<Epoch>,
     /// Present once the second training has begun.
     pub refit_epochs: Option<Vec<Epoch>>,
+    /// Present once a run with a filter has chosen its score.
+    pub choice: Option<Choice>,
     /// The training time of the epoch under way.
     pub epoch_seconds: f64,
     pub seconds: f64,
@@ -100,7 +103,9 @@ impl Checkpoint {
     }
 
     fn write(&self, progress: &Progress, state: Vec<Tensor<'_>>) -> Result<()> {
-        tensors::write(&self.path, KIND, &Content { origin: self.origin.clone(), progress: progress.clone() }, state)
+        // Releases that read only version 1 would go on without the filter.
+        let kind = if self.origin.config.hops.is_some() { KIND } else { Kind { version: 1, ..KIND } };
+        tensors::write(&self.path, kind, &Content { origin: self.origin.clone(), progress: progress.clone() }, state)
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use crate::config::Config;
 use crate::data::Report;
+use crate::rank::blend::Choice;
 use crate::summary::Epoch;
 
 /// Receives events. `Break` stops the run with an [`Interrupted`] error, after a checkpoint if it keeps them.
@@ -39,6 +40,15 @@ pub enum Event<'a> {
     },
     /// An epoch ended.
     Epoch(&'a Epoch),
+    /// Validation users are being ranked, to fit a blend and to judge it.
+    Blending {
+        /// The lists so far.
+        done: usize,
+        /// All lists.
+        lists: usize,
+    },
+    /// The run has settled on its score.
+    Blended(&'a Choice),
     /// Users are being ranked for the test score.
     Testing {
         /// The users so far.

@@ -2,6 +2,7 @@
 //!
 //! A [`Trainer`] turns a data set in memory into a model. A [`Run`] does that from files to files, with checkpoints.
 
+mod blending;
 mod checkpoint;
 mod conclude;
 mod engine;

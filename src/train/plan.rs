@@ -8,6 +8,7 @@ use crate::backend::cuda::Cuda;
 use crate::backend::{Device, DeviceChoice, ensure_fits, host_free_bytes};
 use crate::config::Config;
 use crate::data::Dataset;
+use crate::rank::blend;
 use crate::store::stash;
 
 /// Blocks of users and their lists, buffers of rows in transit, and rounding to whole pages.
@@ -29,9 +30,13 @@ impl Plan {
         let nodes = (size.users + size.items) as u64;
         let (table, items) = (nodes * 4 * config.layout().stride() as u64, (size.items * 4 * config.dim) as u64);
 
-        let (device, reason) = Device::choose(choice, Step::<Cuda>::bytes(config, size)? + 2 * items + SLACK)?;
+        // The filter runs once the step is freed, beside the model's tables.
+        let filter = config.hops.map_or(0, |hops| blend::bytes(hops, [size.users, size.items, pairs], config.dim));
+        let on_gpu = if config.trains() { Step::<Cuda>::bytes(config, size)? } else { 0 };
+        let (device, reason) = Device::choose(choice, on_gpu.max(filter) + 2 * items + SLACK)?;
         let best = if config.valid_users > 0 { table.min(stash::IN_MEMORY as u64) } else { 0 };
         let training = match device {
+            _ if !config.trains() => 0,
             // The model's tables take the place of Adam's moments at the end.
             Device::Cpu(_) => Step::<Cpu>::bytes(config, size)?,
             // A checkpoint passes the table and its moments through main memory.
@@ -39,7 +44,7 @@ impl Plan {
         };
         // Ranking holds the items' vectors twice; renumbering, which comes before it, the pairs twice.
         let passing = (2 * items).max(8 * pairs as u64);
-        let host_bytes = training + best + passing + 12 * nodes + SLACK;
+        let host_bytes = training.max(filter + 2 * table) + best + passing + 12 * nodes + SLACK;
         ensure_fits("main memory", host_bytes, host_free_bytes()?)?;
         Ok(Self { device, reason, host_bytes })
     }

@@ -125,6 +125,11 @@ impl Run {
         Ok(Some((origin.fingerprint, origin.config)))
     }
 
+    /// Where the run in `path` reads its data from. The paths do not depend on the working directory.
+    pub fn source(path: &Path) -> Result<Source> {
+        Ok(Checkpoint::read(&path.join(CHECKPOINT))?.0.origin.source)
+    }
+
     /// Trains to the end, and writes the model, `summary.json` and `report.html`. A run that was already finished
     /// just gives its summary.
     pub fn finish(self, observer: Observer<'_>) -> Result<Summary> {

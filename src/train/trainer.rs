@@ -7,14 +7,14 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use super::checkpoint::{self, Checkpoint, Progress};
-use super::conclude::conclude;
+use super::conclude::{Tables, conclude};
 use super::engine::{self, Engine, Part};
 use super::plan::Plan;
 use super::session::Session;
 use super::start::{self, Earlier};
-use super::{Event, Interrupted, Observer};
+use super::{Event, Interrupted, Observer, blending};
 use crate::backend::{Device, DeviceChoice};
-use crate::config::{Config, Settings};
+use crate::config::{Config, ModelKind, Settings};
 use crate::data::{Csr, Dataset};
 use crate::rank::Task;
 use crate::rank::resident::NotFinite;
@@ -69,6 +69,8 @@ impl Trainer {
     /// The same, starting from an earlier model's values for the users and items that it knows. Pairs that it
     /// trained on are never held out. Unless they are given, its dimension and layers are kept.
     pub fn from_model(mut data: Dataset, settings: &Settings, hardware: Hardware, earlier: Model) -> Result<Self> {
+        ensure!(settings.model != ModelKind::Filter, "a filter is not trained, so it cannot start from a model");
+        ensure!(earlier.config.trains(), "the earlier model is a filter, which has no vectors to start from");
         data.keep_in_train(&earlier.users, &earlier.items, &earlier.trained_pairs());
         let (dim, layers) =
             (settings.dim.or(Some(earlier.config.dim)), settings.layers.or(Some(earlier.config.layers)));
@@ -141,7 +143,8 @@ impl Trainer {
         let outcome = pool.install(|| {
             let mut session = session;
             let refit_pairs = config.refit.then(|| data.train.union(&data.valid));
-            let engine = fit(&mut session, refit_pairs.as_ref(), earlier, saved)?;
+            let engine =
+                config.trains().then(|| fit(&mut session, refit_pairs.as_ref(), earlier, saved)).transpose()?;
             conclude(session, engine, refit_pairs.as_ref().unwrap_or(&data.train))
         });
         let (tables, summary) = outcome.map_err(|error| match error.is::<NotFinite>() {
@@ -174,7 +177,11 @@ fn fit(
     };
     let Some(refit_pairs) = refit_pairs else { return train_on(session, &session.data.train) };
     if session.progress.refit_epochs.is_none() {
-        train_on(session, &session.data.train)?;
+        let engine = train_on(session, &session.data.train)?;
+        if config.hops.is_some() {
+            let tables = Tables::of(session, engine, &session.data.train)?;
+            blending::settle(session, &tables)?;
+        }
         (session.progress.refit_epochs, session.best_table) = (Some(Vec::new()), None);
     }
     // An observer that wants to stop says so again at the next step, where there is a state to save.

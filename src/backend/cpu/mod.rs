@@ -1,6 +1,7 @@
 //! The CPU back end. Operations run on the current rayon pool, with SIMD chosen at run time.
 
 mod adam;
+mod blend;
 mod buffer;
 mod catalogue;
 mod group;
@@ -23,8 +24,8 @@ use bytemuck::Pod;
 use fearless_simd::Level;
 
 use super::{
-    Backend, Batch, Catalogue, Clock, Graph, Groups, Layers, Layout, Loss, Memory, Parameter, Propagate, Rows, Sample,
-    TopK, Units, Vectors,
+    Backend, Batch, Catalogue, Clock, Graph, Groups, Layers, Layout, Loss, Memory, Mix, Parameter, Propagate, Rows,
+    Sample, TopK, Units, Vectors,
 };
 pub use buffer::Buffer;
 pub(super) use group::group_scratch;
@@ -201,8 +202,18 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn top_k_of_scores(&self, scores: &Buffer<f32>, items: usize, op: TopK<'_, Self>) -> Result<()> {
-        top_k::top_k_of_scores(scores, items, op);
+    fn top_k_of_scores(&self, scores: &Buffer<f32>, width: usize, op: TopK<'_, Self>) -> Result<()> {
+        top_k::top_k_of_scores(self, scores, width, op);
+        Ok(())
+    }
+
+    fn square(&self, input: &Rows<Self>, output: &mut Rows<Self>) -> Result<()> {
+        blend::square(self, input, output);
+        Ok(())
+    }
+
+    fn blend(&self, op: Mix<'_, Self>) -> Result<()> {
+        blend::blend(self, op);
         Ok(())
     }
 

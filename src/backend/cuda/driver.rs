@@ -10,7 +10,8 @@ use crate::backend::{Layout, Precision};
 const FATBIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
 
 /// The kernels that have a variant for each precision.
-const PAIRED: [&str; 7] = ["loss", "normalize", "normalize_backward", "pool", "propagate", "scale", "select"];
+const PAIRED: [&str; 9] =
+    ["blend", "loss", "normalize", "normalize_backward", "pool", "propagate", "scale", "select", "square"];
 #[rustfmt::skip]
 const SINGLE: [&str; 14] = [
     "adam", "tick", "sample", "mark", "sweep", "lengths", "arrange", "top_k", "top_k_of_scores",

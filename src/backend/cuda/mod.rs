@@ -1,6 +1,7 @@
 //! The CUDA back end: buffers, graph replay, and a launcher for each file in `kernels/`.
 
 mod adam;
+mod blend;
 mod catalogue;
 mod driver;
 mod group;
@@ -23,8 +24,8 @@ use bytemuck::Pod;
 use cudarc::driver::{CudaFunction, CudaSlice, CudaStream, DevicePtr, sys};
 
 use super::{
-    Backend, Batch, Catalogue, Clock, Graph, Groups, Layers, Layout, Loss, Memory, Parameter, Propagate, Rows, Sample,
-    TopK, Units, Vectors,
+    Backend, Batch, Catalogue, Clock, Graph, Groups, Layers, Layout, Loss, Memory, Mix, Parameter, Propagate, Rows,
+    Sample, TopK, Units, Vectors,
 };
 pub(super) use group::group_scratch;
 pub use propagate::Schedule;
@@ -202,8 +203,16 @@ impl Backend for Cuda {
         top_k::top_k(self, queries, catalogue, op)
     }
 
-    fn top_k_of_scores(&self, scores: &Buffer<f32>, items: usize, op: TopK<'_, Self>) -> Result<()> {
-        top_k::top_k_of_scores(self, scores, items, op)
+    fn top_k_of_scores(&self, scores: &Buffer<f32>, width: usize, op: TopK<'_, Self>) -> Result<()> {
+        top_k::top_k_of_scores(self, scores, width, op)
+    }
+
+    fn square(&self, input: &Rows<Self>, output: &mut Rows<Self>) -> Result<()> {
+        blend::square(self, input, output)
+    }
+
+    fn blend(&self, op: Mix<'_, Self>) -> Result<()> {
+        blend::blend(self, op)
     }
 
     fn sweep(&self, words: &Buffer<u32>, passes: usize, sum: &mut Buffer<u32>) -> Result<()> {

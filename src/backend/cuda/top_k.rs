@@ -13,7 +13,7 @@ arguments!(ListArgs[32] { offsets: Ptr, excluded: Ptr, hits: Ptr, queries: u32, 
 arguments!(TopKArgs[80] {
     lists: ListArgs, queries: Ptr, lengths: Ptr, items: Ptr, panels: Ptr, bounds: Ptr, count: u32, dim: u32,
 });
-arguments!(TopKOfScoresArgs[48] { lists: ListArgs, scores: Ptr, items: u32, unused: u32 });
+arguments!(TopKOfScoresArgs[48] { lists: ListArgs, scores: Ptr, items: u32, width: u32 });
 
 impl From<TopK<'_, Cuda>> for ListArgs {
     fn from(TopK { excluded, k, hits }: TopK<'_, Cuda>) -> Self {
@@ -37,8 +37,8 @@ pub fn top_k(cuda: &Cuda, queries: &Vectors<Cuda>, catalogue: &Catalogue<Cuda>, 
     cuda.launch("top_k", grid, args)
 }
 
-pub fn top_k_of_scores(cuda: &Cuda, scores: &Buffer<f32>, items: usize, op: TopK<'_, Cuda>) -> Result<()> {
-    let grid = Grid::warps(op.excluded.rows);
-    let args = TopKOfScoresArgs { lists: op.into(), scores: scores.ptr(), items: items as u32, unused: 0 };
+pub fn top_k_of_scores(cuda: &Cuda, scores: &Buffer<f32>, width: usize, op: TopK<'_, Cuda>) -> Result<()> {
+    let (grid, items) = (Grid::warps(op.excluded.rows), (scores.len / width) as u32);
+    let args = TopKOfScoresArgs { lists: op.into(), scores: scores.ptr(), items, width: width as u32 };
     cuda.launch("top_k_of_scores", grid, args)
 }

@@ -19,8 +19,18 @@ pub fn render(summary: &Summary) -> Result<String> {
         p { (outline(summary)) }
         h2 { "Scores" }
         (scores(summary))
-        h2 { "Training" }
-        div.columns { @for chart in charts(summary) { (chart.render()) } }
+        @if let Some(blend) = &summary.blend {
+            h2 { "Weights of the score" }
+            table.facts { @for (term, weight) in blend.terms().filter(|(_, weight)| *weight != 0.0) {
+                tr { th { (term) } td { (format!("{weight:.4}")) } }
+            } }
+        } @else if summary.config.hops.is_some() {
+            p.note { "No blend was clearly better on validation, so the score is the learned one alone." }
+        }
+        @if summary.config.trains() {
+            h2 { "Training" }
+            div.columns { @for chart in charts(summary) { (chart.render()) } }
+        }
         div.columns {
             section { h2 { "Data" } (data(&summary.data)) }
             section { h2 { "Settings" } table.facts { (settings_rows(&settings)) } }
@@ -63,24 +73,34 @@ fn outline(summary: &Summary) -> String {
     if !summary.refit_epochs.is_empty() {
         text += &format!(" Trained again on train plus validation for {}.", epochs(summary.refit_epochs.len()));
     }
+    if !summary.config.trains() {
+        text = "A graph filter, which needs no training.".into();
+    }
     let Summary { seconds, device, device_name, threads, .. } = summary;
     format!("{text} The run took {seconds:.1} s on {device} ({device_name}); CPU threads: {threads}.")
 }
 
 fn scores(summary: &Summary) -> Markup {
-    let parts =
-        [("Validation", &summary.valid, &summary.valid_popularity), ("Test", &summary.test, &summary.test_popularity)];
-    let scored: Vec<_> = parts.iter().filter(|(_, model, _)| model.is_some()).collect();
+    let parts = [
+        ("Validation", &summary.valid, &summary.valid_unblended, &summary.valid_popularity),
+        ("Test", &summary.test, &summary.test_unblended, &summary.test_popularity),
+    ];
+    let scored = parts.iter().filter(|(_, model, ..)| model.is_some()).map(|&(part, model, unblended, popular)| {
+        let unblended = unblended.is_some().then_some(("unblended", unblended));
+        (part, [Some(("model", model)), unblended, Some(("most popular", popular))].into_iter().flatten().collect())
+    });
+    let scored: Vec<(_, Vec<_>)> = scored.collect();
+    let columns = || scored.iter().flat_map(|(_, columns)| columns);
     let names = UserScores::NAMES.iter().chain(&["coverage"]).map(|name| format!("{name}@{}", summary.config.k));
     html! {
         @if !scored.is_empty() {
             table.scores {
-                tr { td {} @for (part, ..) in &scored { th colspan="2" { (part) } } }
-                tr { td {} @for _ in &scored { th { "model" } th { "most popular" } } }
+                tr { td {} @for (part, columns) in &scored { th colspan=(columns.len()) { (part) } } }
+                tr { td {} @for (title, _) in columns() { th { (title) } } }
                 @for name in names {
                     tr {
                         th { (name) }
-                        @for metrics in scored.iter().flat_map(|(_, model, popular)| [model, popular]) {
+                        @for (_, metrics) in columns() {
                             td { @if let Some(value) = metrics.as_ref().and_then(|all| all.get(&name)) {
                                 (format!("{value:.4}"))
                             } }
@@ -89,7 +109,7 @@ fn scores(summary: &Summary) -> Markup {
                 }
             }
         }
-        @for (part, ..) in parts.iter().filter(|(_, model, _)| model.is_none()) {
+        @for (part, ..) in parts.iter().filter(|(_, model, ..)| model.is_none()) {
             p.note { (part) ": no pairs were held out." }
         }
     }
@@ -111,7 +131,8 @@ fn charts(summary: &Summary) -> Vec<Chart> {
             let model = points(&summary.epochs, &|epoch| epoch.valid.as_ref()?.get(&name).copied());
             let level = summary.valid_popularity.as_ref().and_then(|popular| popular.get(&name));
             let level = level.into_iter().flat_map(|&level| [(0.0, level), (epochs as f64, level)]).collect();
-            let series = vec![line("model", model, false), line("most popular", level, true)];
+            let learned = if summary.blend.is_some() { "unblended" } else { "model" };
+            let series = vec![line(learned, model, false), line("most popular", level, true)];
             Chart { title: format!("Validation {name}"), across, best, series }
         };
         charts.extend(["recall", "ndcg"].map(curve));

@@ -1,0 +1,87 @@
+//! What each term of the blend gains on validation, for a model that is already trained.
+//!
+//! `cargo bench --bench blend -- RUN [--hops N] [--ablate] [--save FILE]`. The run must have held out validation pairs
+//! and not have been refitted. Its test pairs are not scored.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use mgcf_engine::rank::blend::{Blend, Examples, MAX_HOPS, choose};
+use mgcf_engine::rank::{Scorer, Task, Who};
+use mgcf_engine::serve::device_for;
+use mgcf_engine::store::Model;
+use mgcf_engine::train::Hardware;
+
+const ABLATIONS: [&[&str]; 7] = [
+    &["hop 4", "hop 3"],
+    &["hop 4", "hop 3", "hop 2"],
+    &["hop 4", "hop 3", "hop 2", "hop 1"],
+    &["neighbours"],
+    &["history"],
+    &["length"],
+    &["degree"],
+];
+
+#[derive(Parser)]
+#[group(skip)]
+struct Args {
+    /// A run's folder, or a model file
+    run: PathBuf,
+    /// The degree of the filter
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=MAX_HOPS as i64))]
+    hops: u8,
+    /// Also fit the blend without each of its terms
+    #[arg(long)]
+    ablate: bool,
+    /// Write the model, with the score that validation chose, to this file
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
+    #[command(flatten)]
+    hardware: Hardware,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    args.hardware.pool()?.install(|| run(&args))
+}
+
+fn run(args: &Args) -> Result<()> {
+    let model = Model::load(&args.run)?;
+    ensure!(model.config.valid_users > 0 && !model.config.refit, "the model must have unseen validation pairs");
+    let (basis, hops, k) = (model.basis(), args.hops.into(), model.config.k);
+    let task = Task::new(&model.valid, vec![&model.train], &model.train).sampled(model.config.valid_users);
+    let device = device_for(args.hardware.device, &model, task.users().len())?.0;
+    let show = |name: &str, blend: Option<&Blend>| {
+        let (began, scorer) = (Instant::now(), Scorer::of_all(&device, &basis, blend)?);
+        let scores = task.score(&[k], |users, excluded, k| scorer.top_k(Who::Users(users), excluded, k))?;
+        let (scores, seconds) = (scores.context("nobody was scored")?, began.elapsed().as_secs_f64());
+        let [recall, ndcg] = ["recall", "ndcg"].map(|name| scores[&format!("{name}@{k}")]);
+        let weights = blend.map(Blend::to_string).unwrap_or_default();
+        println!("| {name:<30} | {recall:.4} | {ndcg:.4} | {seconds:5.2} | {weights} |");
+        anyhow::Ok(())
+    };
+
+    let began = Instant::now();
+    let choice = choose(&device, &basis, (hops, k), &task, |_, _| Ok(()))?;
+    println!("Chosen on {} users in {:.1} s\n", task.users().len(), began.elapsed().as_secs_f64());
+    println!("| {:<30} | Recall | NDCG   | Time  | Weights |\n|---|---|---|---|---|", "Score");
+    if model.config.trains() {
+        show("Learned alone", None)?;
+    }
+    show("Chosen", choice.blend.as_ref())?;
+    if args.ablate {
+        show("One hop alone", Some(&Blend::one_hop()))?;
+        show("Fixed weights", Some(&Blend::fixed()))?;
+        let examples = Examples::gather(&device, &basis, hops, &task, &mut |_| Ok(()))?;
+        for dropped in ABLATIONS {
+            let name = format!("Without {}", dropped[dropped.len() - 1]);
+            show(&if dropped.len() > 1 { name + " and later" } else { name }, Some(&examples.fit(dropped)?))?;
+        }
+    }
+    args.save.iter().try_for_each(|file| Model { blend: choice.blend.clone(), ..model.clone() }.save(file))
+}

@@ -1,0 +1,125 @@
+//! Ranking by a blended score.
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+
+use super::Blend;
+use super::filter::{self, Filter, Items, Walk};
+use crate::backend::{Device, Hit};
+use crate::data::Csr;
+use crate::rank::basis::{Basis, Who, length, normalize};
+use crate::rank::resident::{NotFinite, in_range};
+
+/// The graph's terms are divided by the mean of this many of the highest neighbours' terms outside the history.
+const TOP: usize = 20;
+
+/// A blend, ready to rank on a device.
+pub struct Blender {
+    pub blend: Blend,
+    pub filter: Box<dyn Filter>,
+    /// Each item's number of training pairs, and at least one.
+    pub degrees: Vec<f32>,
+    /// The length of each item's vector.
+    pub lengths: Vec<f32>,
+}
+
+/// A block whose scores a walk holds.
+pub struct Ranked<'a> {
+    /// Which of the queries it has.
+    pub queries: Range<usize>,
+    pub scales: &'a [f32],
+    pub hits: &'a [Hit],
+}
+
+impl Blender {
+    /// Prepares to rank the `eligible` items.
+    pub fn new(device: &Device, basis: &Basis<'_>, blend: &Blend, eligible: &[u32]) -> Result<Self> {
+        ensure!(blend.is_sound(), "the blend's weights cannot be used: {blend:?}");
+        ensure!(in_range(basis.items), NotFinite);
+        let degrees: Vec<f32> = basis.trained.column_counts().into_iter().map(|count| count.max(1) as f32).collect();
+        let (dim, mut directions) = (basis.dim(), basis.items.to_vec());
+        let lengths: Vec<f32> = match dim {
+            0 => vec![1.0; degrees.len()],
+            _ => directions.par_chunks_mut(dim).map(normalize).collect(),
+        };
+        let mut biases = vec![f32::NAN; degrees.len()];
+        for item in eligible.iter().map(|&item| item as usize) {
+            biases[item] = blend.length * lengths[item].ln() + blend.degree * degrees[item].ln();
+        }
+        let items = Items { dim, directions, biases };
+        let filter = filter::load(device, blend, &basis.trained, &items, basis.config.precision)?;
+        Ok(Self { blend: blend.clone(), filter, degrees, lengths })
+    }
+
+    /// `k` hits for each of `who`, without the items in their row of `excluded`.
+    pub fn top_k(&self, basis: &Basis<'_>, who: Who<'_>, excluded: &Csr, k: usize) -> Result<Vec<Hit>> {
+        let mut hits = Vec::with_capacity(excluded.rows() * k);
+        self.rank(basis, who, excluded, k, |_, block| {
+            hits.extend_from_slice(block.hits);
+            Ok(())
+        })?;
+        Ok(hits)
+    }
+
+    /// The same, showing `each` one block at a time.
+    pub fn rank(
+        &self,
+        basis: &Basis<'_>,
+        who: Who<'_>,
+        excluded: &Csr,
+        k: usize,
+        mut each: impl FnMut(&mut dyn Walk, Ranked<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (dim, histories, weights) = (basis.dim(), basis.histories(who), self.blend.graph_weights());
+        let vectors = self.queries(basis, who, &histories)?;
+        self.spread(&histories, |walk, queries, scales| {
+            walk.mix(&weights, scales, Some(&vectors[queries.start * dim..queries.end * dim]))?;
+            let hits = walk.best(&rows(excluded, queries.clone()), k)?;
+            each(walk, Ranked { queries, scales, hits: &hits })
+        })
+    }
+
+    /// Takes the histories through the graph, and shows `each` every block with its range and its scales.
+    pub fn spread(
+        &self,
+        histories: &Csr,
+        mut each: impl FnMut(&mut dyn Walk, Range<usize>, &[f32]) -> Result<()>,
+    ) -> Result<()> {
+        let mut walk = self.filter.walk(histories.rows())?;
+        for first in (0..histories.rows()).step_by(walk.width()) {
+            let queries = first..histories.rows().min(first + walk.width());
+            let (histories, mut scales) = (rows(histories, queries.clone()), vec![1.0; queries.len()]);
+            walk.spread(&histories)?;
+            if self.blend.neighbours.is_some() {
+                walk.mix(&[1.0], &scales, None)?;
+                for (scale, best) in scales.iter_mut().zip(walk.best(&histories, TOP)?.chunks(TOP)) {
+                    let mean = best.iter().map(|hit| hit.score().max(0.0)).sum::<f32>() / TOP as f32;
+                    // A history that leads to no other item leaves the graph nothing to say.
+                    *scale = if mean > 0.0 { mean.recip() } else { 0.0 };
+                }
+            }
+            each(&mut *walk, queries, &scales)?;
+        }
+        Ok(())
+    }
+
+    /// The vectors whose products with the items' directions are the two cosines' share of the score.
+    fn queries(&self, basis: &Basis<'_>, who: Who<'_>, histories: &Csr) -> Result<Vec<f32>> {
+        let (mut queries, from_history) = (basis.vectors(who)?, basis.history_vectors(histories));
+        ensure!(in_range(&queries) && in_range(&from_history), NotFinite);
+        let dim = basis.dim().max(1);
+        queries.par_chunks_mut(dim).zip(from_history.par_chunks(dim)).for_each(|(query, history)| {
+            let (own, other) = (length(query), length(history));
+            for (value, history) in query.iter_mut().zip(history) {
+                *value = self.blend.user * (*value / own) + self.blend.history * (history / other);
+            }
+        });
+        Ok(queries)
+    }
+}
+
+fn rows(matrix: &Csr, range: Range<usize>) -> Csr {
+    Csr::united_rows(&[matrix], &range.map(|row| row as u32).collect::<Vec<_>>())
+}

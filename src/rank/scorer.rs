@@ -1,0 +1,65 @@
+//! A model's score, of whichever kind. Training's test, `evaluate` and `recommend` all rank through it.
+
+use anyhow::{Result, ensure};
+
+use super::blend::{Blend, Blender, explain};
+use super::{Basis, Hit, Ranker, Who};
+use crate::backend::Device;
+use crate::data::Csr;
+
+/// Ranks a fixed set of items for users and histories. A list does not depend on the others that are made with it.
+pub struct Scorer<'a> {
+    /// What it scores with.
+    pub basis: Basis<'a>,
+    kind: Kind,
+}
+
+enum Kind {
+    Dot(Ranker),
+    Blend(Blender),
+}
+
+impl<'a> Scorer<'a> {
+    /// Prepares to rank the `eligible` items by `blend`, or without one by the dot product of the vectors.
+    pub fn new(device: &Device, basis: Basis<'a>, blend: Option<&Blend>, eligible: &[u32]) -> Result<Self> {
+        ensure!(blend.is_some() || basis.dim() > 0, "the model has neither vectors nor a filter");
+        let kind = match blend {
+            Some(blend) => Kind::Blend(Blender::new(device, &basis, blend, eligible)?),
+            None => Kind::Dot(Ranker::new(device, basis.items, basis.dim(), eligible)?),
+        };
+        Ok(Self { basis, kind })
+    }
+
+    /// The same, for every item with a training pair.
+    pub fn of_all(device: &Device, basis: &Basis<'a>, blend: Option<&Blend>) -> Result<Self> {
+        Self::new(device, basis.clone(), blend, &basis.trained.occupied_columns())
+    }
+
+    /// `k` hits for each of `who`, as [`Ranker::top_k`] gives them.
+    pub fn top_k(&self, who: Who<'_>, excluded: &Csr, k: usize) -> Result<Vec<Hit>> {
+        match &self.kind {
+            Kind::Dot(ranker) => ranker.top_k(&self.basis.vectors(who)?, excluded, k),
+            Kind::Blend(blender) => blender.top_k(&self.basis, who, excluded, k),
+        }
+    }
+
+    /// For each item in each of the `lists` of `who`, at most `count` items of the history, with what they add to
+    /// its score. The largest comes first, and none that adds nothing is named.
+    pub fn explain(&self, who: Who<'_>, lists: &[Vec<Hit>], count: usize) -> Result<Vec<Vec<Vec<Hit>>>> {
+        self.ensure_explains(who)?;
+        let blender = if let Kind::Blend(blender) = &self.kind { Some(blender) } else { None };
+        explain(&self.basis, blender, who, lists, count)
+    }
+
+    /// Fails, saying why, if no part of their scores is a sum over the history.
+    fn ensure_explains(&self, who: Who<'_>) -> Result<()> {
+        if let Kind::Dot(_) = self.kind {
+            self.basis.ensure_additive("its recommendations cannot be explained")?;
+            ensure!(
+                self.basis.config.layers > 0 || matches!(who, Who::Histories(_)),
+                "the model has no layers, so a user's items give nothing to their vector, and there is nothing to explain"
+            );
+        }
+        Ok(())
+    }
+}
