@@ -108,9 +108,11 @@ fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
     time("adam and tick", 7 * nodes * floats, checks::adam(backend, nodes * floats / 128, batch))?;
     time("scale", nodes * (floats + row), checks::scale(&scene))?;
     time("pool", nodes * (depth * row + floats), checks::pool(&scene))?;
+    time("square", 2 * nodes * row, checks::square(&scene))?;
+    time("blend", nodes * (depth * row + 2 * floats), checks::blend(&scene, Some(shape.layout.dim)))?;
 
     let (dim, all) = (shape.layout.dim, (0..items as u32).collect::<Vec<_>>());
-    let block: Vec<u32> = (0..users.min((1 << 25) / items + 1) as u32).collect();
+    let block: Vec<u32> = (0..users.min(shape.layout.stride()) as u32).collect();
     let scores: Vec<f32> = (0..(block.len() * items) as u32).map(|at| mgcf_engine::random::unit(3, at)).collect();
     time(
         "top_k_of_scores",

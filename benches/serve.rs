@@ -93,6 +93,7 @@ fn generate(users: usize, folder: &Path) -> Result<PathBuf> {
     let config = Settings::default().resolve(&data)?;
     let random = |key, rows: usize| (0..rows * config.dim).map(|at| unit(key, at as u32) - 0.5).collect();
     let model = Model {
+        blend: None,
         table: random(1, users + items),
         user_vectors: random(2, users),
         item_vectors: random(3, items),

@@ -26,7 +26,8 @@ pub fn run(args: Args) -> Result<()> {
     let paths = export(&model, &args.out, args.overwrite)?;
     if model.blend.is_some() {
         note(
-            "Note     the vectors carry only the learned part of this model's score, so they rank as `test_unblended` in summary.json does, and not as `recommend` does",
+            "Note     the vectors carry only the learned part of this model's score: they give `test_unblended` \
+             in summary.json, and other lists than `recommend`",
         );
     }
     let trained = model.trained_pairs();

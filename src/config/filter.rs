@@ -43,6 +43,17 @@ impl Config {
 
     /// The settings of a model that has no vectors and takes no step.
     pub(super) fn untrained(self) -> Self {
-        Self { dim: 0, layers: 0, epochs: 0, window: None, ..self }
+        Self {
+            dim: 0,
+            layers: 0,
+            epochs: 0,
+            batch: 0,
+            lr: 0.0,
+            l2: 0.0,
+            candidates: 0,
+            window: None,
+            mixup: false,
+            ..self
+        }
     }
 }

@@ -57,7 +57,7 @@ impl<'a> Scorer<'a> {
             self.basis.ensure_additive("its recommendations cannot be explained")?;
             ensure!(
                 self.basis.config.layers > 0 || matches!(who, Who::Histories(_)),
-                "the model has no layers, so a user's items give nothing to their vector, and there is nothing to explain"
+                "the model has no layers, so no part of a user's score comes from their items, and none can be named"
             );
         }
         Ok(())

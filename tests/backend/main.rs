@@ -3,6 +3,7 @@
 //! The `cuda` tests are ignored by default, since they need a driver: `scripts/test` runs them on the stand-in
 //! driver, and `scripts/gpu-check` on a GPU.
 
+mod blend;
 mod golden;
 mod graphs;
 mod huge;
@@ -46,6 +47,7 @@ on_every_device!(
     operations::grouping_is_a_stable_sort,
     operations::adam_and_the_clock_match,
     operations::a_sweep_reads_every_word,
+    operations::squares_and_blends_match,
     ranking::top_k_matches_a_full_sort,
     ranking::the_lower_item_wins_a_tie,
     ranking::top_k_of_given_scores_matches_a_full_sort,

@@ -82,6 +82,12 @@ pub fn pooling_and_normalising_match(backend: &impl Backend) -> Result<()> {
     })
 }
 
+pub fn squares_and_blends_match(backend: &impl Backend) -> Result<()> {
+    at_every_shape(backend, |scene| {
+        checks::square(scene).and(checks::blend(scene, None)).and(checks::blend(scene, Some(3))).map(drop)
+    })
+}
+
 pub fn grouping_is_a_stable_sort(backend: &impl Backend) -> Result<()> {
     let sizes = [(1, 1), (1, 300), (63, 5), (2048, 1000), (2049, 17_001), (70_001, 999)];
     sizes.into_iter().try_for_each(|(keys, entries)| checks::group(backend, keys, entries).map(drop))

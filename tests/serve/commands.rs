@@ -112,6 +112,19 @@ fn output_never_replaces_the_run_or_an_input() {
 }
 
 #[test]
+fn the_training_data_is_spared_from_any_folder() {
+    let desk = Desk::new();
+    std::fs::create_dir(desk.path("parts")).unwrap();
+    desk.call("synth --users 30 --items 30 --pairs 300 --out parts/train.csv", 0);
+    for (data, run) in [("parts/train.csv", "from-file"), ("parts", "from-folder")] {
+        desk.call(&format!("train {data} --out {run} --model filter --device cpu"), 0);
+        let mut command = desk.command(&format!("recommend ../{run} --all --out train.csv"));
+        let output = command.current_dir(desk.path("parts")).output().unwrap();
+        assert!(output.status.code() == Some(2) && output.stderr.contains_str("was trained on"), "{output:?}");
+    }
+}
+
+#[test]
 fn a_failure_leaves_the_earlier_output() {
     let desk = Desk::new();
     desk.put("users.txt", "7\na\tb\n");

@@ -1,7 +1,9 @@
 //! Serving, through the library and through the binary.
 
+mod blend;
 mod commands;
 mod evaluate;
+mod explain;
 mod export;
 mod formats;
 mod lists;

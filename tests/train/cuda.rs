@@ -53,6 +53,19 @@ fn cuda_serves_the_same_lists_as_the_cpu() {
 }
 
 #[test]
+#[ignore = "needs a CUDA driver"]
+fn cuda_fits_the_same_blend_as_the_cpu() {
+    let scratch = Scratch::with_log(90, 70, 1400);
+    let flags = "log.csv --preset best --precision f32 --dim 4 --layers 1 --epochs 1 --lr 1e-6";
+    let [gpu, cpu] = ["cuda", "cpu"].map(|device| scratch.train(&format!("{flags} --device {device} --out {device}")));
+    // The devices differ by the order of sums, which the fit magnifies.
+    for weight in ["/blend/user", "/blend/degree", "/blend/neighbours", "/blend/hops/2", "/test/recall@20"] {
+        let [gpu, cpu] = [&gpu, &cpu].map(|summary| number(summary.pointer(weight).unwrap()));
+        assert!((gpu - cpu).abs() < 1e-3, "{weight}: {gpu} against {cpu}");
+    }
+}
+
+#[test]
 #[ignore = "needs the stand-in driver"]
 fn stand_in_sees_one_replay_for_each_step() {
     let scratch = Scratch::with_log(90, 70, 1400);

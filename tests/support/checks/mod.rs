@@ -2,12 +2,14 @@
 //! that a benchmark times exactly what was checked.
 
 mod batch;
+mod blend;
 mod optimise;
 mod pool;
 mod propagate;
 mod top_k;
 
 pub use batch::{loss, sample, select};
+pub use blend::{blend, square};
 pub use optimise::{adam, group};
 pub use pool::{normalize, normalize_backward, pool};
 pub use propagate::{Product, propagate, scale};

@@ -1,0 +1,89 @@
+//! The blended score of `docs/best.md`, in plain f64.
+
+use mgcf_engine::rank::Basis;
+use mgcf_engine::rank::blend::Blend;
+
+fn row(basis: &Basis<'_>, matrix: &[f32], index: usize) -> Vec<f64> {
+    (0..basis.dim()).map(|at| matrix.get(index * basis.dim() + at).map_or(0.0, |&value| value.into())).collect()
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn length(vector: &[f64]) -> f64 {
+    dot(vector, vector).sqrt().max(1e-300)
+}
+
+/// The neighbours' term and each hop, for every item, from a history with a weight on each item.
+fn graph_terms(basis: &Basis<'_>, hops: usize, history: &[(u32, f64)]) -> (Vec<f64>, Vec<Vec<f64>>) {
+    let pairs = &*basis.trained;
+    let roots: Vec<f64> = pairs.column_counts().iter().map(|&count| f64::from(count.max(1)).sqrt()).collect();
+    let to_users = |x: &[f64]| -> Vec<f64> {
+        let sum = |items: &[u32]| items.iter().map(|&item| x[item as usize] / roots[item as usize]).sum::<f64>();
+        (0..pairs.rows()).map(|user| sum(pairs.row(user)) / (pairs.row(user).len().max(1) as f64).sqrt()).collect()
+    };
+    let to_items = |y: &[f64]| {
+        let mut x = vec![0.0; roots.len()];
+        pairs.pairs().for_each(|(user, item)| x[item as usize] += y[user as usize] / roots[item as usize]);
+        x
+    };
+    let mut start = vec![0.0; roots.len()];
+    history.iter().for_each(|&(item, weight)| start[item as usize] = weight);
+    let squares: Vec<f64> = to_users(&start).iter().map(|y| y * y).collect();
+    let hops = std::iter::successors(Some(start), |x| Some(to_items(&to_users(x)))).skip(1).take(hops).collect();
+    (to_items(&squares).into_iter().map(f64::sqrt).collect(), hops)
+}
+
+/// Every item's score for a `user` of the model, or for someone new, who has `history`. The history's item at place
+/// `nudged.0` counts `nudged.1` more than once, though not in any length or scale.
+fn nudged_scores(
+    basis: &Basis<'_>,
+    blend: &Blend,
+    user: Option<u32>,
+    history: &[u32],
+    nudged: (usize, f64),
+) -> Vec<f64> {
+    let weighted = |extra: f64| -> Vec<(u32, f64)> {
+        (0..history.len()).map(|place| (history[place], 1.0 + if place == nudged.0 { extra } else { 0.0 })).collect()
+    };
+    let summed = |extra: f64| -> Vec<f64> {
+        let rows: Vec<_> =
+            weighted(extra).iter().map(|&(item, weight)| (row(basis, basis.history, item as usize), weight)).collect();
+        let root = (history.len().max(1) as f64).sqrt();
+        (0..basis.dim()).map(|at| rows.iter().map(|(row, weight)| weight * row[at] / root).sum()).collect()
+    };
+    let (from_history, moved) = (summed(0.0), summed(nudged.1));
+    let own = user.map_or(from_history.clone(), |user| row(basis, basis.users, user as usize));
+    let own_moved: Vec<f64> = (0..own.len()).map(|at| own[at] + moved[at] - from_history[at]).collect();
+
+    let outside =
+        graph_terms(basis, 0, &weighted(0.0)).0.into_iter().zip(0..).filter(|(_, item)| !history.contains(item));
+    let mut outside: Vec<f64> = outside.map(|(term, _)| term).collect();
+    outside.sort_by(|a, b| b.total_cmp(a));
+    let top = outside.iter().take(20).sum::<f64>() / 20.0;
+    let scale = blend.neighbours.map_or(1.0, |_| if top > 0.0 { 1.0 / top } else { 0.0 });
+
+    let (neighbours, hops) = graph_terms(basis, blend.hops.len(), &weighted(nudged.1));
+    let score = |(item, count): (usize, u32)| {
+        let vector = row(basis, basis.items, item);
+        let norm = if vector.is_empty() { 1.0 } else { length(&vector) };
+        let walked: f64 = hops.iter().zip(&blend.hops).map(|(hop, &weight)| f64::from(weight) * hop[item]).sum();
+        f64::from(blend.user) * dot(&own_moved, &vector) / length(&own) / norm
+            + f64::from(blend.history) * dot(&moved, &vector) / length(&from_history) / norm
+            + f64::from(blend.length) * norm.ln()
+            + f64::from(blend.degree) * f64::from(count.max(1)).ln()
+            + scale * (f64::from(blend.neighbours.unwrap_or(0.0)) * neighbours[item] + walked)
+    };
+    basis.trained.column_counts().into_iter().enumerate().map(score).collect()
+}
+
+pub fn scores(basis: &Basis<'_>, blend: &Blend, user: Option<u32>, history: &[u32]) -> Vec<f64> {
+    nudged_scores(basis, blend, user, history, (0, 0.0))
+}
+
+/// What the history's item at `place` adds to every item's score: the derivative by its weight.
+pub fn shares(basis: &Basis<'_>, blend: &Blend, user: Option<u32>, history: &[u32], place: usize) -> Vec<f64> {
+    let [more, less] = [1e-5, -1e-5].map(|step| nudged_scores(basis, blend, user, history, (place, step)));
+    more.iter().zip(less).map(|(more, less)| (more - less) / 2e-5).collect()
+}
