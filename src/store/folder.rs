@@ -21,7 +21,16 @@ pub const LOCK: &str = ".lock";
 /// A folder that no other run can write to while this value lives. The system frees the lock if the process dies.
 pub(crate) struct Folder {
     path: PathBuf,
-    _lock: File,
+    _lock: Lock,
+}
+
+struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child process that another thread is starting holds a copy of the file.
+        let _ = self.0.unlock();
+    }
 }
 
 impl Folder {
@@ -35,7 +44,7 @@ impl Folder {
         [MODEL, CHECKPOINT, SUMMARY, REPORT]
             .iter()
             .try_for_each(|name| crate::atomic::remove_leftovers(&path.join(name)))?;
-        Ok(Self { path: path.to_owned(), _lock: lock })
+        Ok(Self { path: path.to_owned(), _lock: Lock(lock) })
     }
 
     /// Takes `path` for a new run if it exists already, unless that would replace a run without leave.
