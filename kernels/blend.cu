@@ -22,27 +22,27 @@ DEVICE void square_at(const SquareArgs& args) {
 KERNEL_PAIR(square, SquareArgs, THREADS)
 
 struct BlendArgs {
-    Layers terms;
-    const float* scales;
-    const float *queries, *items, *biases;  // dim x stride, nodes x dim, nodes; null if absent
-    float* scores;                          // nodes x stride
+    const u32* terms[MAX_LAYERS + 1];
+    const float *roots, *scales;
+    const float *queries, *items, *biases;  // dim x stride, count x dim, count; null if absent
+    float* scores;                          // count x stride
     float weights[MAX_LAYERS + 1];
-    u32 rooted, dim, unused;
+    u32 depth, count, stride, rooted, dim;
 };
-static_assert(sizeof(BlendArgs) == 184);
+static_assert(sizeof(BlendArgs) == 176);
 
 template <bool HALF>
 DEVICE void blend_at(const BlendArgs& args) {
-    const u32 item = warp_in_grid(), stride = args.terms.stride;
-    if (item >= args.terms.nodes) return;
-    const float root = args.terms.roots[item], bias = args.biases ? args.biases[item] : 0;
+    const u32 item = warp_in_grid(), stride = args.stride;
+    if (item >= args.count) return;
+    const float root = args.roots[item], bias = args.biases ? args.biases[item] : 0;
     for (u32 slice = lane(); slice < stride / 2; slice += 32) {
         Thin dot{}, sum{};
         for (u32 at = 0; at < args.dim; ++at) {
             dot.add(row_at(args.items, item, args.dim)[at], load<false, 1>(args.queries, at, stride, slice));
         }
-        for (u32 term = 0; term < args.terms.depth; ++term) {
-            const Thin value = load<HALF, 1>(args.terms.rows[term], item, stride, slice) * root;
+        for (u32 term = 0; term < args.depth; ++term) {
+            const Thin value = load<HALF, 1>(args.terms[term], item, stride, slice) * root;
             sum.add(args.weights[term], args.rooted && term == 0 ? Thin{{sqrtf(value.v[0]), sqrtf(value.v[1])}} : value);
         }
         const Thin scale = load<false, 1>(args.scales, 0, stride, slice);

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Layers, Memory};
+use super::{Memory, Rows};
 
 /// Rows of f32 values, with their lengths.
 pub struct Vectors<M: Memory> {
@@ -30,13 +30,15 @@ pub struct Catalogue<M: Memory> {
 
 /// The arguments of [`Backend::blend`](super::Backend::blend), which computes for each item `i` and column `c`
 ///
-/// `scores[i][c] = scales[c] × Σ weights[t] × terms[t][i][c] + items[i] · queries[·][c] + biases[i]`.
+/// `scores[i][c] = scales[c] × Σ weights[t] × roots[i] × terms[t][i][c] + items[i] · queries[·][c] + biases[i]`.
 pub struct Mix<'a, M: Memory> {
-    /// Their graph's nodes are the items.
-    pub terms: Layers<'a, M>,
+    /// From one to [`MAX_LAYERS`](super::MAX_LAYERS) + 1 matrices, with a row for each item.
+    pub terms: &'a [Rows<M>],
+    /// One for each item.
+    pub roots: &'a M::Buffer<f32>,
     /// One for each term.
     pub weights: &'a [f32],
-    /// Whether the first term counts by its square root.
+    /// Whether the first term, with its root, counts by its square root.
     pub rooted: bool,
     /// One for each column.
     pub scales: &'a M::Buffer<f32>,

@@ -3,7 +3,6 @@
 use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
-use super::pool::Stack;
 use super::simd::{Block, Codec, with_codec};
 use super::{CHUNK, Cpu};
 use crate::backend::{BLOCK, Mix, Rows};
@@ -23,7 +22,8 @@ pub fn square(cpu: &Cpu, input: &Rows<Cpu>, output: &mut Rows<Cpu>) {
 
 /// [`Mix`] as plain slices. An absent part is empty.
 struct Job<'a> {
-    terms: Stack<'a>,
+    terms: Vec<&'a [u32]>,
+    roots: &'a [f32],
     weights: &'a [f32],
     rooted: bool,
     scales: &'a [f32],
@@ -34,10 +34,11 @@ struct Job<'a> {
 }
 
 pub fn blend(cpu: &Cpu, op: Mix<'_, Cpu>) {
-    let Mix { terms, weights, rooted, scales, affine, scores } = op;
-    let (layout, affine) = (terms.layout(), affine.as_ref());
+    let Mix { terms, roots, weights, rooted, scales, affine, scores } = op;
+    let (layout, affine) = (terms[0].layout, affine.as_ref());
     let job = Job {
-        terms: Stack::of(terms),
+        terms: terms.iter().map(|rows| &*rows.words).collect(),
+        roots,
         weights,
         rooted,
         scales,
@@ -70,8 +71,8 @@ fn tile<C: Codec>(codec: C, job: &Job<'_>, first: usize, scores: &mut [f32]) {
         let scales = Block::load(simd, job.scales, block);
         for ((scores, dot), item) in scores.chunks_exact_mut(width).zip(dots).zip(first..) {
             let mut sum = Block::zero(simd);
-            for (term, (rows, &weight)) in job.terms.rows.iter().zip(job.weights).enumerate() {
-                let value = codec.load(codec.row(rows, item), block) * job.terms.roots[item];
+            for (term, (rows, &weight)) in job.terms.iter().zip(job.weights).enumerate() {
+                let value = codec.load(codec.row(rows, item), block) * job.roots[item];
                 let rooted = job.rooted && term == 0;
                 sum = sum.plus(weight, if rooted { Block(value.0.sqrt(), value.1.sqrt()) } else { value });
             }

@@ -3,13 +3,13 @@
 use anyhow::Result;
 
 use super::Cuda;
-use super::launch::{Grid, LayerArgs, Ptr, arguments, optional, variant};
+use super::launch::{Grid, Ptr, arguments, optional, variant};
 use crate::backend::{MAX_LAYERS, Mix, Rows};
 
 arguments!(SquareArgs[24] { input: Ptr, output: Ptr, count: u32, stride: u32 });
-arguments!(BlendArgs[184] {
-    terms: LayerArgs, scales: Ptr, queries: Ptr, items: Ptr, biases: Ptr, scores: Ptr,
-    weights: [f32; MAX_LAYERS + 1], rooted: u32, dim: u32, unused: u32,
+arguments!(BlendArgs[176] {
+    terms: [Ptr; MAX_LAYERS + 1], roots: Ptr, scales: Ptr, queries: Ptr, items: Ptr, biases: Ptr, scores: Ptr,
+    weights: [f32; MAX_LAYERS + 1], depth: u32, count: u32, stride: u32, rooted: u32, dim: u32,
 });
 
 pub fn square(cuda: &Cuda, input: &Rows<Cuda>, output: &mut Rows<Cuda>) -> Result<()> {
@@ -19,19 +19,22 @@ pub fn square(cuda: &Cuda, input: &Rows<Cuda>, output: &mut Rows<Cuda>) -> Resul
 }
 
 pub fn blend(cuda: &Cuda, op: Mix<'_, Cuda>) -> Result<()> {
-    let Mix { terms, weights, rooted, scales, affine, scores } = op;
-    let affine = affine.as_ref();
+    let Mix { terms, roots, weights, rooted, scales, affine, scores } = op;
+    let (affine, Rows { count, layout, .. }) = (affine.as_ref(), &terms[0]);
     let args = BlendArgs {
-        terms: terms.into(),
+        terms: std::array::from_fn(|term| optional(terms.get(term).map(|rows| &rows.words))),
+        roots: roots.ptr(),
         scales: scales.ptr(),
         queries: optional(affine.map(|affine| affine.queries)),
         items: optional(affine.map(|affine| affine.items)),
         biases: optional(affine.map(|affine| affine.biases)),
         scores: scores.ptr(),
         weights: std::array::from_fn(|term| weights.get(term).copied().unwrap_or(0.0)),
+        depth: terms.len() as u32,
+        count: *count as u32,
+        stride: layout.stride() as u32,
         rooted: rooted.into(),
         dim: affine.map_or(0, |affine| affine.dim as u32),
-        unused: 0,
     };
-    cuda.launch(&variant("blend", terms.layout()), Grid::warps(terms.graph.nodes()), args)
+    cuda.launch(&variant("blend", *layout), Grid::warps(*count), args)
 }

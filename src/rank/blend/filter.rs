@@ -9,8 +9,8 @@ use anyhow::Result;
 
 use super::Blend;
 use crate::backend::{
-    Addend, Affine, Backend, Device, Graph, Groups, Hit, Layers, Layout, Lists, MAX_DIM, Mix, Output, Precision,
-    Propagate, Rows, Skip, Term, TopK,
+    Addend, Affine, Backend, Device, Graph, Groups, Hit, Layout, Lists, MAX_DIM, Mix, Output, Precision, Propagate,
+    Rows, Skip, Term, TopK,
 };
 use crate::data::Csr;
 
@@ -201,7 +201,8 @@ impl<B: Backend> Walk for Block<'_, B> {
         let first = weights.iter().position(|&weight| weight != 0.0).unwrap_or(0);
         let used = first..=weights.iter().rposition(|&weight| weight != 0.0).unwrap_or(0);
         backend.blend(Mix {
-            terms: Layers { graph: to_items, rows: &self.terms[used.clone()] },
+            terms: &self.terms[used.clone()],
+            roots: &to_items.roots,
             weights: &weights[used],
             rooted: *neighbours && first == 0,
             scales: &self.scales,

@@ -29,8 +29,8 @@ pub fn blend<'a, B: Backend>(scene: &'a Scene<'a, B>, dim: Option<usize>) -> Che
     let on_device = flat[1..].iter().map(|values| backend.upload(values)).collect::<anyhow::Result<Vec<_>>>()?;
     let run = move |scores: &mut B::Buffer<f32>| {
         let affine = dim.map(|dim| Affine { dim, queries: &on_device[1], items: &on_device[2], biases: &on_device[3] });
-        let (terms, scales) = (scene.on_device(), &on_device[0]);
-        backend.blend(Mix { terms, weights: &flat[0], rooted: false, scales, affine, scores })
+        let (terms, roots, scales) = (&scene.rows, &scene.graph.roots, &on_device[0]);
+        backend.blend(Mix { terms, roots, weights: &flat[0], rooted: false, scales, affine, scores })
     };
     checked(backend.zeros(items * stride)?, run, |scores| {
         let [weights, scales, queries, vectors, biases] = &parts;
