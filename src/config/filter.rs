@@ -4,8 +4,8 @@ use super::{Config, ModelKind, Preset, Settings};
 use crate::data::Dataset;
 
 /// The hops of the `best` preset, and the most users that it affords them to. Filtering for everyone costs
-/// users × pairs and training only pairs; at these sizes the filter takes about as long as a default run.
-const AFFORDABLE: [(usize, usize); 2] = [(3, 200_000), (1, 400_000)];
+/// users × pairs and training only pairs, so beyond these sizes the filter would outweigh training.
+const AFFORDABLE: [(usize, usize); 2] = [(3, 150_000), (1, 300_000)];
 
 impl Settings {
     pub(super) fn resolve_hops(&self, data: &Dataset) -> Option<usize> {
@@ -55,5 +55,24 @@ impl Config {
             mixup: false,
             ..self
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::{Csr, Split};
+
+    #[test]
+    fn more_users_get_fewer_hops_unless_they_are_asked_for() -> anyhow::Result<()> {
+        let mut data = Dataset::from_pairs([("a", "x")], &Split::default())?;
+        let best = Settings { preset: Preset::Best, ..Settings::default() };
+        for (users, hops) in [(150_000, Some(3)), (150_001, Some(1)), (300_001, None)] {
+            data.train = Csr::from_pairs(users, 1, (0..users as u32).map(|user| (user, 0)));
+            assert_eq!(best.resolve_hops(&data), hops);
+        }
+        assert_eq!(Settings { hops: Some(2), ..best.clone() }.resolve_hops(&data), Some(2));
+        assert_eq!(Settings { model: ModelKind::Filter, ..best }.resolve_hops(&data), Some(1));
+        Ok(())
     }
 }
