@@ -16,6 +16,7 @@ import numpy as np
 import ranx
 from numpy.testing import assert_allclose, assert_array_equal
 from numpy.typing import NDArray
+from safetensors import safe_open
 from safetensors.numpy import load_file
 
 KS = (5, 20, 50)
@@ -96,10 +97,16 @@ def main() -> None:
     parser.add_argument("run", type=Path, help="a run's folder, or a model file")
     parser.add_argument("--engine", type=Path, default="target/release/mgcf-engine")
     args = parser.parse_args()
-    model = load_file(args.run / "model.safetensors" if args.run.is_dir() else args.run)
+    file = args.run / "model.safetensors" if args.run.is_dir() else args.run
+    model = load_file(file)
     print(f"safetensors opens {len(model)} tensors")
     lists = recommend(args.engine, args.run, model)
-    check_export(args.engine, args.run, model, lists)
+    with safe_open(file, "numpy") as opened:
+        score = json.loads(opened.metadata()["content"])["score"]
+    if score == "dot":
+        check_export(args.engine, args.run, model, lists)
+    else:
+        print("The score is not the dot product of the vectors, so the export is not checked")
     check_metrics(args.engine, args.run, model, lists)
 
 
