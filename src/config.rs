@@ -1,6 +1,7 @@
 //! A run's settings: what the user asked for, and what that resolves to for given data.
 
 mod check;
+mod filter;
 mod preset;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub enum ModelKind {
     Sgl,
     /// Graph trend filtering: propagation that limits the flow along each edge
     Gtn,
+    /// A graph filter over each user's history, which needs no training
+    Filter,
 }
 
 impl ModelKind {
@@ -40,6 +43,7 @@ impl ModelKind {
             Self::Pinsage => "pinsage",
             Self::Sgl => "sgl",
             Self::Gtn => "gtn",
+            Self::Filter => "filter",
         }
     }
 
@@ -82,6 +86,8 @@ pub enum Preset {
     Auto,
     /// The settings of the model's authors
     Paper,
+    /// The most accurate: blends the learned score with a graph filter, by weights fitted on validation
+    Best,
 }
 
 /// The settings as asked for. Whatever is `None` comes from the preset.
@@ -157,6 +163,9 @@ pub struct Settings {
     /// The neighbours of a node in pinsage, up to 1024
     #[arg(long, value_name = "N")]
     pub neighbours: Option<usize>,
+    /// Blend the score with a graph filter of this degree, up to 4; 0 is off [default: 3 with --preset best]
+    #[arg(long, value_name = "N")]
+    pub hops: Option<usize>,
     /// How layers are stored [default: mixed]
     #[arg(long, value_enum)]
     pub precision: Option<Precision>,
@@ -238,6 +247,8 @@ pub struct Config {
     /// PinSage's T; zero for other models.
     #[serde(default)]
     pub neighbours: usize,
+    /// The degree of the graph filter that the run tries to blend in; `None` if it tries none.
+    pub hops: Option<usize>,
     /// How layers are stored.
     pub precision: Precision,
     /// The most epochs.

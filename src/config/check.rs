@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{ModelKind, Negatives, Settings};
 use crate::backend::{MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, MIN_TEMPERATURE};
+use crate::rank::blend::MAX_HOPS;
 
 impl Settings {
     /// Checks each value's range, and that it applies to the model.
@@ -28,6 +29,7 @@ impl Settings {
         let fewest = usize::from(matches!(self.model, ModelKind::Ngcf | ModelKind::Pinsage | ModelKind::Gtn));
         within("--layers", self.layers, fewest..=MAX_LAYERS)?;
         within("--candidates", self.candidates, 1..=MAX_CANDIDATES)?;
+        within("--hops", self.hops, usize::from(self.model == ModelKind::Filter)..=MAX_HOPS)?;
         within("--batch", self.batch, 1..=u32::MAX as usize)?;
         for (flag, count) in [
             ("--epochs", self.epochs),
@@ -94,6 +96,9 @@ impl Settings {
     /// says what the model does anyway, such as one candidate, is kept.
     pub fn for_model(&self, model: ModelKind) -> (Self, Vec<&'static str>) {
         let (mut kept, mut unused) = (Self { model, ..self.clone() }, Vec::new());
+        if model == ModelKind::Filter {
+            unused.extend(kept.drop_training());
+        }
         let contrast = kept.has_contrast();
         let rince = model == ModelKind::Mgcf && !contrast;
         if !kept.mixes() {

@@ -21,7 +21,7 @@ impl Settings {
         let (model, mixup, contrast) = (self.model, self.mixes(), self.has_contrast());
         let preset = match self.preset {
             Preset::Paper => Defaults::paper(model),
-            Preset::Auto => Defaults::auto(model, mixup, pairs, items, valid_users),
+            Preset::Auto | Preset::Best => Defaults::auto(model, mixup, pairs, items, valid_users),
         };
         let only = |used: bool, value: f64| if used { value } else { 0.0 };
         let config = Config {
@@ -32,7 +32,7 @@ impl Settings {
             batch: self.batch.unwrap_or(preset.batch).min(pairs),
             lr: self.lr.unwrap_or(preset.lr),
             weight_pace: only(model.has_weights(), self.weight_pace.unwrap_or(preset.weight_pace)),
-            decay: self.decay.unwrap_or(1.0),
+            decay: self.decay.unwrap_or(preset.decay),
             epsilon: self.epsilon.unwrap_or(preset.epsilon),
             l2: self.l2.unwrap_or(preset.l2),
             draw: self.draw.unwrap_or(preset.draw),
@@ -48,6 +48,7 @@ impl Settings {
             dropout: only(matches!(model, ModelKind::Sgl | ModelKind::Gtn), self.dropout.unwrap_or(0.1)),
             clip: only(model == ModelKind::Gtn, self.clip.unwrap_or(4.0)),
             neighbours: if model == ModelKind::Pinsage { self.neighbours.unwrap_or(preset.neighbours) } else { 0 },
+            hops: self.resolve_hops(data),
             precision: self.precision.unwrap_or(Precision::Mixed),
             epochs: self.epochs.unwrap_or(preset.epochs),
             patience: self.patience.unwrap_or(preset.patience),
@@ -66,7 +67,7 @@ impl Settings {
             "the graph of {} would have more than 2^32 edges; drop rare ids, or for pinsage lower --neighbours",
             model.name()
         );
-        Ok(config)
+        Ok(if model == ModelKind::Filter { config.untrained() } else { config })
     }
 }
 
@@ -77,6 +78,7 @@ struct Defaults {
     batch: usize,
     lr: f64,
     weight_pace: f64,
+    decay: f64,
     epsilon: f64,
     l2: f64,
     draw: Draw,
@@ -97,6 +99,7 @@ impl Defaults {
             batch: 2048,
             lr: 1e-3,
             weight_pace: 1.0,
+            decay: 1.0,
             epsilon: 1e-8,
             l2: 1e-4,
             draw: Draw::Pairs,
@@ -124,7 +127,9 @@ impl Defaults {
         Self {
             dim: 64,
             batch,
-            lr: if slow { 0.02 } else { 0.01 },
+            lr: if slow { 0.04 } else { 0.01 },
+            // Steps that long leave noise in the table, which shorter ones then take out.
+            decay: if slow { 0.99 } else { 1.0 },
             // A weight serves every node, so a step that suits one node's row is too long for it.
             weight_pace: 0.1,
             draw: if slow { Draw::Users } else { Draw::Pairs },

@@ -9,18 +9,22 @@ use serde::{Deserialize, Serialize};
 use super::folder::{CHECKPOINT, MODEL};
 use super::tensors::{self, Kind, Reader, Tensor};
 use crate::backend::{MAX_DIM, MAX_LAYERS};
-use crate::config::Config;
+use crate::config::{Config, ModelKind, Preset};
 use crate::data::{Csr, Ids};
 use crate::model::weight_rows;
+use crate::rank::Basis;
+use crate::rank::blend::Blend;
 
-const KIND: Kind = Kind { name: "model", version: 1 };
+const KIND: Kind = Kind { name: "model", version: 2 };
 
 /// A trained model, with all that serving needs. Vectors are [`Config::width`] long, and are zero for a user or
-/// item without a training pair.
+/// item without a training pair. A filter has none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     /// How it was trained.
     pub config: Config,
+    /// The weights of its score; `None` if that is the dot product of a user's vector and an item's.
+    pub blend: Option<Blend>,
     /// The users' ids.
     pub users: Ids,
     /// The items' ids.
@@ -35,7 +39,7 @@ pub struct Model {
     pub table: Vec<f32>,
     /// The dense layers' weights, as [`weight_rows`] lists them. Only NGCF and PinSage have any.
     pub weights: Vec<f32>,
-    /// A score is the dot product of one of these rows with one of `item_vectors`.
+    /// The learned score is the dot product of one of these rows with one of `item_vectors`.
     pub user_vectors: Vec<f32>,
     /// One row for each item.
     pub item_vectors: Vec<f32>,
@@ -56,6 +60,7 @@ struct Content {
 #[serde(rename_all = "lowercase")]
 enum Score {
     Dot,
+    Blend(Blend),
 }
 
 impl Model {
@@ -64,9 +69,22 @@ impl Model {
         if self.config.refit { Cow::Owned(self.train.union(&self.valid)) } else { Cow::Borrowed(&self.train) }
     }
 
+    /// What its scores are made from.
+    pub fn basis(&self) -> Basis<'_> {
+        let Self { config, user_vectors: users, item_vectors: items, history_vectors: history, .. } = self;
+        Basis { config, trained: self.trained_pairs(), users, items, history }
+    }
+
+    /// The width of a user's or an item's vector, or an error that ends in `purpose` if the model has none.
+    pub fn width(&self, purpose: &str) -> Result<usize> {
+        ensure!(!self.item_vectors.is_empty(), "the model is a filter, which has no vectors {purpose}");
+        Ok(self.item_vectors.len() / self.items.len())
+    }
+
     /// Writes the model file atomically.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        ensure!(!self.table.is_empty(), "a model that was loaded to serve has no table, and cannot be saved");
+        let whole = !self.table.is_empty() || !self.config.trains();
+        ensure!(whole, "a model that was loaded to serve has no table, and cannot be saved");
         let mut all = Vec::new();
         for (name, ids) in [("user", &self.users), ("item", &self.items)] {
             all.push(Tensor::list(&format!("{name}_id_bytes"), ids.bytes()));
@@ -86,7 +104,13 @@ impl Model {
         ];
         let present = matrices.into_iter().filter(|(_, values, _)| !values.is_empty());
         all.extend(present.map(|(name, values, columns)| Tensor::matrix(name, values, columns)));
-        tensors::write(path.as_ref(), KIND, &Content { score: Score::Dot, config: self.config.clone() }, all)
+        // A file has the lowest version that can hold it, so that older releases read what they can.
+        let first = matches!(self.config.model, ModelKind::Mgcf | ModelKind::Mixgcf | ModelKind::Lightgcn)
+            && self.config.preset != Preset::Best
+            && self.blend.is_none();
+        let kind = if first { Kind { version: 1, ..KIND } } else { KIND };
+        let score = self.blend.clone().map_or(Score::Dot, Score::Blend);
+        tensors::write(path.as_ref(), kind, &Content { score, config: self.config.clone() }, all)
     }
 
     /// Reads a model file, or the one in a run's folder.
@@ -112,11 +136,11 @@ impl Model {
             "the run in {shown} has no model yet; finish it with `train --resume {shown}`"
         );
         let file = Reader::open(&path, KIND)?;
-        let Content { score: Score::Dot, config } = file.content()?;
-        ensure!(
-            (1..=MAX_DIM).contains(&config.dim) && config.layers <= MAX_LAYERS && config.k > 0,
-            file.damaged("its settings")
-        );
+        let Content { score, config } = file.content()?;
+        let blend = if let Score::Blend(blend) = score { Some(blend) } else { None };
+        let scores = blend.as_ref().map_or(config.trains(), Blend::is_sound);
+        let fits = config.dim <= MAX_DIM && config.layers <= MAX_LAYERS;
+        ensure!(scores && fits && (config.dim > 0) == config.trains() && config.k > 0, file.damaged("its settings"));
         let ids = |name: &str| {
             Ids::from_parts(file.list(&format!("{name}_id_bytes"))?, file.list(&format!("{name}_id_ends"))?)
                 .with_context(|| file.damaged("its ids"))
@@ -127,26 +151,26 @@ impl Model {
             ensure!(offsets.len() == users.len() + 1, file.damaged("its pairs"));
             Csr::from_parts(items.len(), offsets, indices).with_context(|| file.damaged("its pairs"))
         };
-        let matrix = |name, rows| file.matrix(name, rows, config.width());
-        let (weights, linear) = match weight_rows(&config).len() {
-            0 => (Vec::new(), true),
-            rows => (file.matrix("weights", rows, config.dim)?, false),
-        };
-        let table = || match keep_table {
-            true => file.matrix("table", users.len() + items.len(), config.dim),
+        let sized =
+            |name, rows, columns| if rows * columns > 0 { file.matrix(name, rows, columns) } else { Ok(Vec::new()) };
+        let matrix = |name, rows| sized(name, rows, config.width());
+        let weights = sized("weights", weight_rows(&config).len(), config.dim)?;
+        let table = || match keep_table || !config.trains() {
+            true => sized("table", users.len() + items.len(), config.dim),
             false => file.check::<f32>("table").map(|()| Vec::new()),
         };
         let (parts, vectors) = rayon::join(
             || anyhow::Ok((table()?, pairs("train")?, pairs("valid")?, pairs("test")?)),
             || {
                 let of_users = matrix("user_vectors", users.len())?;
-                let history = if linear { matrix("history_vectors", items.len())? } else { Vec::new() };
+                let history = matrix("history_vectors", if config.model.has_weights() { 0 } else { items.len() })?;
                 anyhow::Ok((of_users, matrix("item_vectors", items.len())?, history))
             },
         );
         let ((table, train, valid, test), (user_vectors, item_vectors, history_vectors)) = (parts?, vectors?);
         Ok(Self {
             config,
+            blend,
             users,
             items,
             train,

@@ -11,11 +11,12 @@ use crate::backend::{Clock, DeviceChoice};
 use crate::config::Config;
 use crate::data::Source;
 use crate::model::weight_rows;
+use crate::rank::blend::Choice;
 use crate::store::stash::Stash;
 use crate::store::tensors::{self, Kind, Reader, Tensor};
 use crate::summary::Epoch;
 
-const KIND: Kind = Kind { name: "checkpoint", version: 1 };
+const KIND: Kind = Kind { name: "checkpoint", version: 2 };
 const PARTS: [(&str, Part); 3] = [("table", Part::Values), ("adam_mean", Part::Mean), ("adam_square", Part::Square)];
 /// Only a model with dense layers has these.
 const WEIGHTS: [(&str, Part); 3] =
@@ -39,6 +40,8 @@ pub struct Progress {
     pub epochs: Vec<Epoch>,
     /// Present once the second training has begun.
     pub refit_epochs: Option<Vec<Epoch>>,
+    /// Present once a run with a filter has chosen its score.
+    pub choice: Option<Choice>,
     /// The training time of the epoch under way.
     pub epoch_seconds: f64,
     pub seconds: f64,

@@ -4,6 +4,7 @@
 //! driver, and `scripts/gpu-check` on a GPU.
 
 mod baselines;
+mod blend;
 mod golden;
 mod graphs;
 mod huge;
@@ -50,6 +51,7 @@ on_every_device!(
     operations::grouping_is_a_stable_sort,
     operations::adam_and_the_clock_match,
     operations::a_sweep_reads_every_word,
+    operations::squares_and_blends_match,
     ranking::top_k_matches_a_full_sort,
     ranking::the_lower_item_wins_a_tie,
     ranking::top_k_of_given_scores_matches_a_full_sort,

@@ -28,7 +28,7 @@ fn each_beats_popularity_and_serves_what_it_scored() {
         assert!(header.contains(if model == "ngcf" { "(600, 96" } else { "(600, 24" }), "{header}");
     }
     for model in ["ngcf", "pinsage"] {
-        scratch.refuses(&format!("recommend {model} --history 1,2"), 1, "its layers are not linear");
+        scratch.refuses(&format!("recommend {model} --history 1,2"), 1, "is not a sum over their items");
     }
 }
 

@@ -11,9 +11,9 @@ const FATBIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin")
 
 /// The kernels that have a variant for each precision.
 #[rustfmt::skip]
-const PAIRED: [&str; 15] = [
+const PAIRED: [&str; 17] = [
     "loss", "joined_loss", "normalize", "normalize_backward", "pool", "propagate", "scale", "select",
-    "dense", "dense_inputs", "dense_weights", "dropout", "clip_reach", "clip", "contrast",
+    "dense", "dense_inputs", "dense_weights", "dropout", "clip_reach", "clip", "contrast", "blend", "square",
 ];
 #[rustfmt::skip]
 const SINGLE: [&str; 16] = [

@@ -2,6 +2,7 @@
 //! that a benchmark times exactly what was checked.
 
 mod batch;
+mod blend;
 mod contrast;
 mod dense;
 mod optimise;
@@ -10,6 +11,7 @@ mod propagate;
 mod top_k;
 
 pub use batch::{loss, sample, select};
+pub use blend::{blend, square};
 pub use contrast::contrast;
 pub use dense::{dense, dense_backward, dropout};
 pub use optimise::{adam, group};
