@@ -7,7 +7,7 @@ struct AdamArgs {
     const Clock* clock;
     u64 blocks;
 };
-static_assert(sizeof(AdamArgs) == 56);
+static_assert(sizeof(AdamArgs) == 48);
 
 // Four threads update each block of 32 values.
 KERNEL(adam, AdamArgs, THREADS) {

@@ -6,8 +6,6 @@ constexpr double BETA1 = 0.9, BETA2 = 0.999;
 
 struct Parameter {
     float *values, *mean, *square;
-    float pace;  // its share of the clock's rate
-    u32 unused;
 };
 
 // Updates one slice of a row, and returns its new values.
@@ -15,7 +13,7 @@ DEVICE Wide adam_update(const Parameter& parameter, const Clock* clock, u32 row,
     Wide values = load<false, 4>(parameter.values, row, stride, slice);
     Wide mean = load<false, 4>(parameter.mean, row, stride, slice);
     Wide square = load<false, 4>(parameter.square, row, stride, slice);
-    const float rate = clock->rate * parameter.pace * clock->corrections[0], unbias = clock->corrections[1], epsilon = clock->epsilon;
+    const float rate = clock->rate * clock->corrections[0], unbias = clock->corrections[1], epsilon = clock->epsilon;
 #pragma unroll
     for (u32 n = 0; n < 8; ++n) {
         mean.v[n] = fmaf(mean.v[n], float(BETA1), gradient.v[n] * float(1 - BETA1));

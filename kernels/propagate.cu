@@ -29,7 +29,7 @@ struct PropagateArgs {
     const Clock* clock;
     u32 users, nodes, stride, piece_count, short_row, lazy, unscaled, unused;
 };
-static_assert(sizeof(PropagateArgs) == 216);
+static_assert(sizeof(PropagateArgs) == 208);
 
 // Part `index` of `count` nearly equal parts of a node's range.
 DEVICE uint2 part_of(const u32* offsets, u32 node, u32 index, u32 count) {

@@ -112,9 +112,6 @@ pub struct Settings {
     /// Adam's learning rate
     #[arg(long, value_name = "X")]
     pub lr: Option<f64>,
-    /// The learning rate of the weights of ngcf and pinsage, as a share of --lr
-    #[arg(long, value_name = "X")]
-    pub weight_pace: Option<f64>,
     /// Each epoch's learning rate is the last one's times this, from 0.5 to 1
     #[arg(long, value_name = "X")]
     pub decay: Option<f64>,
@@ -205,9 +202,6 @@ pub struct Config {
     pub batch: usize,
     /// Adam's learning rate.
     pub lr: f64,
-    /// The dense layers' learning rate, as a share of `lr`; zero without such layers.
-    #[serde(default)]
-    pub weight_pace: f64,
     /// The factor from one epoch's learning rate to the next one's.
     #[serde(default = "steady")]
     pub decay: f64,

@@ -141,8 +141,6 @@ impl<M: Memory> Batch<M> {
 pub struct Parameter<M: Memory> {
     /// The length of each buffer: a multiple of [`BLOCK`](super::BLOCK).
     pub len: usize,
-    /// Its learning rate, as a share of the clock's.
-    pub pace: f32,
     /// The values.
     pub values: M::Buffer<f32>,
     /// The running mean of the gradient.
@@ -152,9 +150,9 @@ pub struct Parameter<M: Memory> {
 }
 
 impl<M: Memory> Parameter<M> {
-    /// All zeros, at the clock's own rate.
+    /// All zeros.
     pub fn new(memory: &M, len: usize) -> Result<Self> {
-        Ok(Self { len, pace: 1.0, values: memory.zeros(len)?, mean: memory.zeros(len)?, square: memory.zeros(len)? })
+        Ok(Self { len, values: memory.zeros(len)?, mean: memory.zeros(len)?, square: memory.zeros(len)? })
     }
 }
 

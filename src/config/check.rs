@@ -40,7 +40,6 @@ impl Settings {
             within(flag, count, 1..=1_000_000)?;
         }
         within("--lr", self.lr, 1e-30..=1e30)?;
-        within("--weight-pace", self.weight_pace, 0.0..=1e3)?;
         within("--decay", self.decay, 0.5..=1.0)?;
         within("--epsilon", self.epsilon, 1e-18..=1.0)?;
         within("--l2", self.l2, 0.0..=1e30)?;
@@ -117,7 +116,6 @@ impl Settings {
         }
         let drops = matches!(model, ModelKind::Sgl | ModelKind::Gtn);
         unused.extend(kept.dropout.take_if(|_| !drops).map(|_| "--dropout"));
-        unused.extend(kept.weight_pace.take_if(|_| !model.has_weights()).map(|_| "--weight-pace"));
         unused.extend(kept.clip.take_if(|_| model != ModelKind::Gtn).map(|_| "--clip"));
         unused.extend(kept.neighbours.take_if(|_| model != ModelKind::Pinsage).map(|_| "--neighbours"));
         (kept, unused)

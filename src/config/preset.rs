@@ -31,7 +31,6 @@ impl Settings {
             layers: self.layers.unwrap_or(preset.layers),
             batch: self.batch.unwrap_or(preset.batch).min(pairs),
             lr: self.lr.unwrap_or(preset.lr),
-            weight_pace: only(model.has_weights(), self.weight_pace.unwrap_or(preset.weight_pace)),
             decay: self.decay.unwrap_or(preset.decay),
             epsilon: self.epsilon.unwrap_or(preset.epsilon),
             l2: self.l2.unwrap_or(preset.l2),
@@ -77,7 +76,6 @@ struct Defaults {
     layers: usize,
     batch: usize,
     lr: f64,
-    weight_pace: f64,
     decay: f64,
     epsilon: f64,
     l2: f64,
@@ -98,7 +96,6 @@ impl Defaults {
             layers: 3,
             batch: 2048,
             lr: 1e-3,
-            weight_pace: 1.0,
             decay: 1.0,
             epsilon: 1e-8,
             l2: 1e-4,
@@ -130,8 +127,6 @@ impl Defaults {
             lr: if slow { 0.04 } else { 0.01 },
             // Steps that long leave noise in the table, which shorter ones then take out.
             decay: if slow { 0.99 } else { 1.0 },
-            // A weight serves every node, so a step that suits one node's row is too long for it.
-            weight_pace: 0.1,
             draw: if slow { Draw::Users } else { Draw::Pairs },
             // The gradient of a mean loss shrinks with the batch, and the starting values with the root of the
             // number of nodes. ε follows, so that it does not swamp the gradient on large data.

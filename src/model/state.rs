@@ -48,7 +48,7 @@ impl<M: Memory> State<M> {
         Ok(Self {
             graph: Graph::new(memory, size.users, size.items, size.pairs)?,
             table: Parameter::new(memory, size.nodes() * config.layout().stride())?,
-            weights: Parameter { pace: config.weight_pace as f32, ..Parameter::new(memory, weights)? },
+            weights: Parameter::new(memory, weights)?,
             on_weights: memory.zeros(weights)?,
             clock: memory.zeros(1)?,
             active: memory.zeros(size.users)?,

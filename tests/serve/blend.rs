@@ -234,8 +234,9 @@ fn only_a_blended_file_has_version_2_and_its_weights_are_checked() {
 fn a_version_1_checkpoint_is_resumed() {
     let desk = Desk::new();
     std::fs::create_dir(desk.path("old")).unwrap();
-    desk.put("old/checkpoint.safetensors", include_bytes!("../fixtures/checkpoint-v1.safetensors"));
+    let fixture = include_bytes!("../fixtures/checkpoint-v1.safetensors");
+    assert!(fixture.contains_str(r#""format_version":"1""#));
+    desk.put("old/checkpoint.safetensors", fixture);
     let summary: Value = serde_json::from_str(&desk.call("train --resume old --json", 0).0).unwrap();
     assert!(summary["config"]["dim"] == 4 && summary["epochs"][1]["epoch"] == 2 && summary["blend"].is_null());
-    assert!(desk.read("old/checkpoint.safetensors").contains_str(r#""format_version":"1""#));
 }

@@ -61,7 +61,6 @@ impl<'a> State<'a> {
 }
 
 pub fn adam(cpu: &Cpu, clock: &Clock, parameter: &mut Parameter<Cpu>, gradient: &[f32]) {
-    let clock = &Clock { rate: clock.rate * parameter.pace, ..*clock };
     let (State { values, mean, square }, size) = (State::of(parameter), CHUNK * BLOCK);
     (values.par_chunks_mut(size), mean.par_chunks_mut(size), square.par_chunks_mut(size), gradient.par_chunks(size))
         .into_par_iter()

@@ -66,8 +66,7 @@ pub fn propagate(cpu: &Cpu, op: Propagate<'_, Cpu>) {
         Output::Layer(layer) | Output::Unscaled(layer) => (None, Sink { layer: &mut layer.words, ..Sink::default() }),
         Output::Gradient(gradient) => (None, Sink { gradient, ..Sink::default() }),
         Output::Adam { table, clock, layer } => {
-            let clock = Clock { rate: clock[0].rate * table.pace, ..clock[0] };
-            (Some(clock), Sink { layer: &mut layer.words, table: State::of(table), gradient: &mut [] })
+            (Some(clock[0]), Sink { layer: &mut layer.words, table: State::of(table), gradient: &mut [] })
         }
     };
     let job = Job {

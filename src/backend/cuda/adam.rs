@@ -6,13 +6,11 @@ use super::launch::{Grid, Ptr, arguments};
 use super::{Buffer, Cuda};
 use crate::backend::{BLOCK, Clock, Parameter};
 
-arguments!(ParameterArgs[32] { arrays: [Ptr; 3], pace: f32, unused: u32 });
-arguments!(AdamArgs[56] { parameter: ParameterArgs, gradient: Ptr, clock: Ptr, blocks: u64 });
+arguments!(AdamArgs[48] { parameter: [Ptr; 3], gradient: Ptr, clock: Ptr, blocks: u64 });
 arguments!(TickArgs[24] { losses: Ptr, clock: Ptr, samples: u64 });
 
-pub(super) fn addresses(parameter: &mut Parameter<Cuda>) -> ParameterArgs {
-    let arrays = [parameter.values.ptr(), parameter.mean.ptr(), parameter.square.ptr()];
-    ParameterArgs { arrays, pace: parameter.pace, unused: 0 }
+pub fn addresses(parameter: &mut Parameter<Cuda>) -> [Ptr; 3] {
+    [parameter.values.ptr(), parameter.mean.ptr(), parameter.square.ptr()]
 }
 
 pub fn adam(cuda: &Cuda, clock: &Buffer<Clock>, parameter: &mut Parameter<Cuda>, gradient: &Buffer<f32>) -> Result<()> {

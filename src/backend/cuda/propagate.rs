@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use anyhow::{Context, Result};
 
-use super::adam::ParameterArgs;
 use super::launch::{AddendArgs, Grid, Ptr, arguments, optional, variant};
 use super::{Buffer, Cuda};
 use crate::backend::{BLOCK, Backend, Graph, Layout, Memory, Output, Propagate, Rows, Skip};
@@ -15,11 +14,11 @@ const SHORT_ROW: u32 = 64;
 const PIECE: u32 = 512;
 
 arguments!(Piece[16] { node: u32, index: u32, count: u32, slot: u32 });
-arguments!(PropagateArgs[216] {
+arguments!(PropagateArgs[208] {
     offsets: Ptr, indices: Ptr, roots: Ptr, pieces: Ptr, partials: Ptr, arrivals: Ptr,
     input: Ptr, values: Ptr, active_outputs: Ptr, active_inputs: Ptr,
     addend: AddendArgs,
-    layer: Ptr, gradient: Ptr, table: ParameterArgs, clock: Ptr,
+    layer: Ptr, gradient: Ptr, table: [Ptr; 3], clock: Ptr,
     users: u32, nodes: u32, stride: u32, piece_count: u32, short_row: u32, lazy: u32, unscaled: u32, unused: u32,
 });
 arguments!(ScaleArgs[32] { table: Ptr, roots: Ptr, layer: Ptr, nodes: u32, stride: u32 });
