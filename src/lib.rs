@@ -1,4 +1,4 @@
-//! A trainer of graph recommenders: MGCF, MixGCF and LightGCN, on an NVIDIA GPU or the CPU.
+//! A trainer of graph recommenders: MGCF and the models that it is compared with, on an NVIDIA GPU or the CPU.
 //!
 //! Train on pairs of ids, and recommend:
 //!
