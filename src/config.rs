@@ -52,6 +52,11 @@ impl ModelKind {
         matches!(self, Self::Ngcf | Self::Pinsage)
     }
 
+    /// Whether it is LightGCN with nothing but its loss added.
+    pub fn is_light(self) -> bool {
+        matches!(self, Self::Mgcf | Self::Mixgcf | Self::Lightgcn)
+    }
+
     fn negatives(self) -> Negatives {
         if matches!(self, Self::Mgcf | Self::Mixgcf) { Negatives::Mixed } else { Negatives::Uniform }
     }
@@ -86,7 +91,7 @@ pub enum Preset {
     Auto,
     /// The settings of the model's authors
     Paper,
-    /// The most accurate: blends the learned score with a graph filter, by weights fitted on validation
+    /// The most accurate: an in-batch term, and a blend with a graph filter whose weights are fitted on validation
     Best,
 }
 
@@ -124,7 +129,7 @@ pub struct Settings {
     /// How a sample's user and positive are drawn
     #[arg(long, value_enum)]
     pub draw: Option<Draw>,
-    /// Where negatives come from [default: mixed for mgcf and mixgcf, or else uniform]
+    /// Where negatives come from [default: mixed for mgcf and mixgcf, except with --preset best]
     #[arg(long, value_enum)]
     pub negatives: Option<Negatives>,
     /// Candidates for each hard negative, from 1 to 1024
@@ -145,7 +150,7 @@ pub struct Settings {
     /// RINCE's lambda, up to 1
     #[arg(long, value_name = "X")]
     pub lambda: Option<f64>,
-    /// The weight of the InfoNCE term
+    /// The weight of InfoNCE: between the views of sgl, or else of each user against the batch's positives
     #[arg(long, value_name = "X")]
     pub contrast_weight: Option<f64>,
     /// The most samples that InfoNCE sets against each other, up to 8192

@@ -38,10 +38,13 @@ pub fn settings(config: &Config) -> String {
             HumanCount(*valid_users as u64)
         ),
     };
+    let negatives = if config.mixup { format!("{candidates} candidates") } else { "uniform negatives".into() };
     let near = config.window.map(|window| format!(", mostly from the nearest {window} items")).unwrap_or_default();
+    let contrast =
+        if config.contrast_weight > 0.0 { format!(", InfoNCE at {}", config.contrast_weight) } else { String::new() };
     let model = config.model.name();
     format!(
-        "{model}: dim {dim}, {layers} layers, batch {batch}, lr {lr}, l2 {l2}, {candidates} candidates{near}; {end}{blend}"
+        "{model}: dim {dim}, {layers} layers, batch {batch}, lr {lr}, l2 {l2}, {negatives}{near}{contrast}; {end}{blend}"
     )
 }
 

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
 
-use super::{ModelKind, Negatives, Settings};
+use super::{ModelKind, Negatives, Preset, Settings};
 use crate::backend::{MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, MIN_TEMPERATURE};
 use crate::rank::blend::MAX_HOPS;
 
@@ -72,7 +72,10 @@ impl Settings {
         let models = <ModelKind as clap::ValueEnum>::value_variants().iter();
         let takers: Vec<_> =
             models.filter(|&&model| Self { model, ..self.clone() }.takes(flag)).map(|m| m.name()).collect();
-        ensure!(!takers.is_empty(), "{flag} does not apply beside --contrast-weight: a run has one contrastive term");
+        ensure!(
+            !takers.is_empty(),
+            "{flag} does not apply beside InfoNCE, as a run has one contrastive term; use --model mgcf --contrast-weight 0"
+        );
         anyhow::bail!("{flag} does not apply to {name}; use --model {}", takers.join(" or "))
     }
 
@@ -82,13 +85,18 @@ impl Settings {
 
     /// Whether negatives are mixed.
     pub(super) fn mixes(&self) -> bool {
-        self.negatives.unwrap_or(self.model.negatives()) == Negatives::Mixed
+        let usual = if self.preset == Preset::Best && self.has_contrast() {
+            Negatives::Uniform
+        } else {
+            self.model.negatives()
+        };
+        self.negatives.unwrap_or(usual) == Negatives::Mixed
     }
 
     /// Whether the loss has an InfoNCE term.
     pub(super) fn has_contrast(&self) -> bool {
-        let light = matches!(self.model, ModelKind::Mgcf | ModelKind::Mixgcf | ModelKind::Lightgcn);
-        self.model == ModelKind::Sgl || (light && self.contrast_weight.is_some_and(|weight| weight > 0.0))
+        let wanted = self.contrast_weight.map_or(self.preset == Preset::Best, |weight| weight > 0.0);
+        self.model == ModelKind::Sgl || (self.model.is_light() && wanted)
     }
 
     /// These settings for `model`, less the flags that it has no use for, and the names of those flags. A value that

@@ -18,10 +18,15 @@ impl Settings {
         // Ranking one user costs about as much as training on items / 2,000 pairs.
         let affordable = (pairs.saturating_mul(2000) / items).clamp(5000, 50_000);
         let valid_users = data.valid.occupied_rows().len().min(affordable);
-        let (model, mixup, contrast) = (self.model, self.mixes(), self.has_contrast());
-        let preset = match self.preset {
+        let (model, hops) = (self.model, self.resolve_hops(data));
+        // The in-batch term's vectors rank well only in a fitted blend. Without one, `best` trains as `auto` does.
+        let unfitted = self.preset == Preset::Best && (hops.is_none() || valid_users == 0);
+        let training = Self { preset: if unfitted { Preset::Auto } else { self.preset }, ..self.clone() };
+        let (mixup, contrast) = (training.mixes(), training.has_contrast());
+        let preset = match training.preset {
             Preset::Paper => Defaults::paper(model),
-            Preset::Auto | Preset::Best => Defaults::auto(model, mixup, pairs, items, valid_users),
+            Preset::Best if contrast && model.is_light() => Defaults::best(model, [pairs, items, valid_users]),
+            Preset::Auto | Preset::Best => Defaults::auto(model, mixup, contrast, [pairs, items, valid_users]),
         };
         let only = |used: bool, value: f64| if used { value } else { 0.0 };
         let config = Config {
@@ -39,15 +44,15 @@ impl Settings {
             window: Some(self.window.unwrap_or(preset.window)).filter(|window| mixup && (1..items).contains(window)),
             mixup,
             rince_weight: only(model == ModelKind::Mgcf && !contrast, self.rince_weight.unwrap_or(0.001)),
-            temperature: self.temperature.unwrap_or(if contrast { 0.2 } else { 0.5 }),
+            temperature: self.temperature.unwrap_or(if contrast { preset.temperature } else { 0.5 }),
             q: self.q.unwrap_or(0.5),
             lambda: self.lambda.unwrap_or(0.025),
-            contrast_weight: only(contrast, self.contrast_weight.unwrap_or(0.1)),
+            contrast_weight: only(contrast, self.contrast_weight.unwrap_or(preset.contrast_weight)),
             group: if contrast { self.group.unwrap_or(preset.group) } else { 0 },
             dropout: only(matches!(model, ModelKind::Sgl | ModelKind::Gtn), self.dropout.unwrap_or(0.1)),
             clip: only(model == ModelKind::Gtn, self.clip.unwrap_or(4.0)),
             neighbours: if model == ModelKind::Pinsage { self.neighbours.unwrap_or(preset.neighbours) } else { 0 },
-            hops: self.resolve_hops(data),
+            hops,
             precision: self.precision.unwrap_or(Precision::Mixed),
             epochs: self.epochs.unwrap_or(preset.epochs),
             patience: self.patience.unwrap_or(preset.patience),
@@ -82,6 +87,8 @@ struct Defaults {
     draw: Draw,
     candidates: usize,
     window: usize,
+    contrast_weight: f64,
+    temperature: f64,
     group: usize,
     neighbours: usize,
     epochs: usize,
@@ -102,6 +109,8 @@ impl Defaults {
             draw: Draw::Pairs,
             candidates: 64,
             window: 0,
+            contrast_weight: 0.1,
+            temperature: 0.2,
             group: 2048,
             neighbours: 50,
             epochs: 1000,
@@ -116,35 +125,30 @@ impl Defaults {
         }
     }
 
-    fn auto(model: ModelKind, mixup: bool, pairs: usize, items: usize, valid_users: usize) -> Self {
-        // One uniform negative teaches several times more slowly than many, so it takes larger steps of more samples.
-        let slow = !mixup && model != ModelKind::Sgl;
+    fn auto(model: ModelKind, mixup: bool, contrast: bool, [pairs, items, valid_users]: [usize; 3]) -> Self {
+        // One uniform negative teaches several times more slowly than many, so it takes more samples a step.
+        let slow = !mixup && !contrast;
         // A fixed number of steps keeps an epoch linear in the number of pairs.
         let batch = (pairs / if slow { 16 } else { 64 }).max(1024);
-        Self {
+        let usual = Self {
             dim: 64,
             batch,
-            lr: if slow { 0.04 } else { 0.01 },
-            // Steps that long leave noise in the table, which shorter ones then take out.
-            decay: if slow { 0.99 } else { 1.0 },
-            draw: if slow { Draw::Users } else { Draw::Pairs },
+            lr: 0.01,
             // The gradient of a mean loss shrinks with the batch, and the starting values with the root of the
             // number of nodes. ε follows, so that it does not swamp the gradient on large data.
             epsilon: 1e-8 * (20_000.0 / batch as f64).powf(1.5).min(1.0),
             l2: if mixup { 1e-3 } else { 1e-4 },
+            draw: Draw::Pairs,
             // Many candidates from a small catalogue are often items that the user would like.
             candidates: (items / 500).clamp(4, 64),
             // In a large one, uniform candidates are nearly all far from the user, and none is hard.
             window: if items > 1 << 16 { 1 << 15 } else { 0 },
+            // For the same reason, a small catalogue's nodes should be pushed apart less.
+            contrast_weight: (items as f64 / 300_000.0).clamp(0.005, 0.1),
             group: 512,
             neighbours: 10,
             // With nothing to stop on, train for about as long as validation usually chooses.
-            epochs: match (valid_users, slow) {
-                (1.., false) => 300,
-                (1.., true) => 1000,
-                (0, false) => 20,
-                (0, true) => 200,
-            },
+            epochs: if valid_users > 0 || slow { 300 } else { 20 },
             // Fewer users give a noisier score.
             patience: match valid_users {
                 10_000.. => 3,
@@ -153,6 +157,31 @@ impl Defaults {
             },
             eval_every: if slow { 10 } else { 2 },
             ..Self::paper(model)
+        };
+        match (model.has_weights(), slow) {
+            // Here a node's own row is a whole part of its vector, and overfits unless it stays short.
+            (true, _) => {
+                let l2 = (700.0 / pairs as f64).clamp(1e-3, 1e-2);
+                Self { lr: 0.004, decay: 0.99, l2, epochs: usual.epochs.min(200), ..usual }
+            }
+            // Long steps leave noise in the table, which shorter ones then take out.
+            (false, true) => Self { lr: 0.04, decay: 0.99, draw: Draw::Users, ..usual },
+            (false, false) => usual,
+        }
+    }
+
+    fn best(model: ModelKind, counts: [usize; 3]) -> Self {
+        Self {
+            dim: 128,
+            layers: 4,
+            lr: 0.03,
+            decay: 0.9,
+            l2: 3e-3,
+            contrast_weight: 0.3,
+            temperature: 0.15,
+            epochs: 18,
+            eval_every: 6,
+            ..Self::auto(model, false, true, counts)
         }
     }
 }

@@ -24,6 +24,7 @@ pub struct Objective<M: Memory> {
     config: Config,
     gradients: SampleGradients<M>,
     contrast: Option<Contrast<M>>,
+    /// InfoNCE of each user against the positives of their group. SGL has terms of its own.
     in_batch: Option<InBatch<M>>,
 }
 
@@ -47,18 +48,7 @@ impl<M: Memory> Objective<M> {
                 gradient: Rows::new(memory, size.items, layout)?,
             })
         };
-        let terms: &'static [[Member; 2]] = match std::env::var("TERMS").as_deref() {
-            Ok("iu") => &[[Member::Item(0), Member::User(0)]],
-            Ok("self") => &[[Member::User(0), Member::User(0)], [Member::Item(0), Member::Item(0)]],
-            Ok("both") => &[[Member::User(0), Member::Item(0)], [Member::Item(0), Member::User(0)]],
-            Ok("all") => &[
-                [Member::User(0), Member::User(0)],
-                [Member::Item(0), Member::Item(0)],
-                [Member::User(0), Member::Item(0)],
-            ],
-            _ => &[[Member::User(0), Member::Item(0)]],
-        };
-        let in_batch = || InBatch::new(memory, config, size, 1, terms);
+        let in_batch = || InBatch::new(memory, config, size, 1, &[[Member::User(0), Member::Item(0)]]);
         Ok(Self {
             winners: memory.zeros(batch.size * batch.depth)?,
             losses: memory.zeros(batch.size)?,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::{CHECKPOINT, MODEL};
 use super::tensors::{self, Kind, Reader, Tensor};
 use crate::backend::{MAX_DIM, MAX_LAYERS};
-use crate::config::{Config, ModelKind, Preset};
+use crate::config::{Config, Preset};
 use crate::data::{Csr, Ids};
 use crate::model::weight_rows;
 use crate::rank::Basis;
@@ -105,9 +105,7 @@ impl Model {
         let present = matrices.into_iter().filter(|(_, values, _)| !values.is_empty());
         all.extend(present.map(|(name, values, columns)| Tensor::matrix(name, values, columns)));
         // A file has the lowest version that can hold it, so that older releases read what they can.
-        let first = matches!(self.config.model, ModelKind::Mgcf | ModelKind::Mixgcf | ModelKind::Lightgcn)
-            && self.config.preset != Preset::Best
-            && self.blend.is_none();
+        let first = self.config.model.is_light() && self.config.preset != Preset::Best && self.blend.is_none();
         let kind = if first { Kind { version: 1, ..KIND } } else { KIND };
         let score = self.blend.clone().map_or(Score::Dot, Score::Blend);
         tensors::write(path.as_ref(), kind, &Content { score, config: self.config.clone() }, all)

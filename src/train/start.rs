@@ -40,13 +40,13 @@ impl Earlier {
 }
 
 /// Writes a node's starting row: the earlier model's if it has one, and otherwise Xavier-uniform, with the users
-/// and the items as two tables. GTN's is normal, with a deviation of 0.1.
+/// and the items as two tables. For GTN and the in-batch term it is normal, with a deviation of 0.1.
 pub fn values<'a>(config: &Config, pairs: &Csr, earlier: Option<&'a Earlier>) -> impl Fn(u32, &mut [f32]) + Sync + 'a {
     let counts = [pairs.occupied_rows().len(), pairs.occupied_columns().len()];
     let bounds = counts.map(|count| (6.0 / (count + config.dim) as f32).sqrt());
-    let (key, users, normal) =
-        (random::derive(config.seed, 0), pairs.rows(), config.model == ModelKind::Gtn || std::env::var("INIT").is_ok());
-    let deviation: f32 = std::env::var("INIT").map_or(0.1, |v| v.parse().unwrap());
+    let (key, users) = (random::derive(config.seed, 0), pairs.rows());
+    // A loss on cosines turns a row by the step over its length, which at Xavier's scale would be all noise.
+    let normal = config.model == ModelKind::Gtn || (config.contrast_weight > 0.0 && config.model != ModelKind::Sgl);
     move |node, row| {
         if let Some(earlier) = earlier
             && let Some(found) = earlier.rows[node as usize]
@@ -55,11 +55,7 @@ pub fn values<'a>(config: &Config, pairs: &Csr, earlier: Option<&'a Earlier>) ->
         }
         let (key, bound) = (random::derive(key, node.into()), bounds[usize::from(node as usize >= users)]);
         for (value, column) in row.iter_mut().zip(0..) {
-            *value = if normal {
-                deviation * gaussian(key, column)
-            } else {
-                bound * (2.0 * random::unit(key, column) - 1.0)
-            };
+            *value = if normal { 0.1 * gaussian(key, column) } else { bound * (2.0 * random::unit(key, column) - 1.0) };
         }
     }
 }
