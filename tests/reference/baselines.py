@@ -121,7 +121,9 @@ def run(flags: Flags, seen: Tensor, start: Tensor, views: list[Tensor], neighbou
         elif model == "pinsage":
             parts = pinsage(table, iter(weights.split(heights)), neighbours, layers)
         else:
-            parts = gtn(table, seen, flags, step) if model == "gtn" else light(table, normalised_adjacency(seen), layers)
+            parts = (
+                gtn(table, seen, flags, step) if model == "gtn" else light(table, normalised_adjacency(seen), layers)
+            )
         users, items = seen.nonzero()[torch.randint(int(seen.sum()), (BATCH,))].T
         candidates = torch.multinomial((~seen[users]).double(), flags.get("candidates", 1), replacement=True)
         alphas = torch.rand(BATCH, len(parts), dtype=torch.float32).double() * ("negatives" in flags)

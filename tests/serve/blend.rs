@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// So little training that a filter is sure to help.
+/// The training of `best`, which it has by itself only where it blends.
+const RECIPE: &str = "--layers 4 --negatives uniform --contrast-weight 0.3 --temperature 0.15 --lr 0.03 --l2 0.003";
 const BEST: &str = "--preset best --dim 8 --epochs 1";
 
 /// With generated pairs in `log.csv`.
@@ -63,7 +65,7 @@ fn what_is_reported_is_what_is_served() {
 fn the_learned_score_stands_beside_the_blend() {
     let desk = desk();
     let ((best, notes), (auto, _)) =
-        (train_into(&desk, "best", BEST), train_into(&desk, "auto", &format!("{BEST} --hops 0")));
+        (train_into(&desk, "best", BEST), train_into(&desk, "auto", &format!("{BEST} --hops 0 {RECIPE}")));
     assert_eq!([&best["valid_unblended"], &best["test_unblended"]], [&auto["valid"], &auto["test"]]);
     assert!(recall(&best["valid"]) > recall(&auto["valid"]) && recall(&best["test"]) > recall(&auto["test"]));
     assert!(auto["blend"].is_null() && auto["test_unblended"].is_null());
@@ -88,6 +90,19 @@ fn the_weights_are_chosen_before_a_refit_on_any_threads_and_fixed_without_valida
     assert_eq!(plain, chosen("refit", "--refit --threads 5"));
     assert_eq!(chosen("final", "--final"), chosen("tenth", "--split 9:1:0"));
     assert_eq!(serde_json::from_value::<Blend>(chosen("blind", "--no-valid")).unwrap(), Blend::fixed());
+}
+
+#[test]
+fn best_trains_as_auto_does_where_it_fits_no_blend() {
+    let desk = desk();
+    for flags in ["--hops 0", "--no-valid"] {
+        let [best, auto] = ["best", "auto"].map(|preset| {
+            let name = format!("{preset}{}", flags.len());
+            train_into(&desk, &name, &format!("--preset {preset} --dim 8 --epochs 2 {flags}"));
+            Model::load(desk.path(&name)).unwrap().table
+        });
+        assert_eq!(best, auto, "{flags}");
+    }
 }
 
 #[test]

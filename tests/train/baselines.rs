@@ -14,7 +14,7 @@ const MODELS: [ModelKind; 4] = [ModelKind::Ngcf, ModelKind::Pinsage, ModelKind::
 fn each_beats_popularity_and_serves_what_it_scored() {
     let scratch = Scratch::with_log(600, 400, 15_000);
     for model in MODELS.map(ModelKind::name) {
-        let trained = scratch.train(&format!("log.csv --model {model} --dim 24 --epochs 30 --out {model}"));
+        let trained = scratch.train(&format!("log.csv --model {model} --dim 24 --epochs 40 --out {model}"));
         let [own, popular] = ["test", "test_popularity"].map(|key| number(&trained[key]["recall@20"]));
         assert!(own > 1.2 * popular, "{model}: {own} against {popular}");
         let ask = |args: &str| summary(&mut scratch.command(&args.replace("RUN", model)));
@@ -104,6 +104,23 @@ fn negatives_are_a_choice_of_their_own() {
     assert_eq!(table("--model lightgcn --negatives mixed"), table("--model mixgcf"));
     assert_eq!(table("--model mixgcf --negatives uniform"), table("--model lightgcn"));
     assert_ne!(table("--model ngcf --negatives mixed --candidates 9"), table("--model ngcf"));
+}
+
+#[test]
+fn the_rate_decays_from_the_second_epoch_on() {
+    let scratch = Scratch::with_log(100, 80, 1500);
+    let tables = |flags: &str| {
+        [1, 2].map(|epochs| {
+            scratch.train(&format!(
+                "log.csv {flags} --no-valid --dim 8 --batch 5000 --epochs {epochs} --out run --overwrite"
+            ));
+            scratch.model("run").table
+        })
+    };
+    // An epoch is one step, so halving the second one's rate halves its move.
+    let ([first, steady], [same, halved]) = (tables("--decay 1"), tables("--decay 0.5"));
+    assert!(first == same && first != steady);
+    assert!((0..first.len()).all(|n| (halved[n] - (first[n] + steady[n]) / 2.0).abs() < 1e-6));
 }
 
 #[test]
