@@ -4,18 +4,12 @@ use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
+use super::own_loss::{PairLoss, own_loss};
 use super::pool::{Stack, inverse_norm};
 use super::rows::{add_term, dots};
 use super::simd::{Block, Codec, Vector, exp, for_blocks, with_codec};
 use super::{CHUNK, Cpu};
-use crate::backend::{Loss, MAX_CANDIDATES, MAX_DIM, Term};
-
-/// A loss on one sample, in the place of BPR. Training minimises its mean over the batch.
-pub trait PairLoss: Send + Sync {
-    /// The loss of the vectors `[user, positive, negative]`. It writes its gradient on each of them into `gradients`,
-    /// which start at zero.
-    fn loss(&self, vectors: [&[f64]; 3], gradients: [&mut [f64]; 3]) -> f64;
-}
+use crate::backend::{Loss, MAX_CANDIDATES, Term};
 
 /// What every thread reads.
 struct Job<'a> {
@@ -106,10 +100,10 @@ impl<'a> Sink<'a> {
 }
 
 /// A sample's three vectors, or the gradients on them.
-struct Triple<S: Simd> {
-    user: Vector<S>,
-    positive: Vector<S>,
-    hard: Vector<S>,
+pub struct Triple<S: Simd> {
+    pub user: Vector<S>,
+    pub positive: Vector<S>,
+    pub hard: Vector<S>,
 }
 
 #[inline(always)]
@@ -144,7 +138,7 @@ fn samples<C: Codec>(codec: C, job: &Job<'_>, first: usize, sink: &mut Sink<'_>)
             gradient.hard[block] = pooled.user[block] * slope;
         }
         if let Some(own) = job.own {
-            bpr = own_loss(codec, job, own, &pooled, &mut gradient);
+            bpr = own_loss(codec, own, (job.dim, job.pairs.len()), &pooled, &mut gradient);
         }
         let rince = match &job.rince {
             Some(term) => contrast(codec, job, term, (sample, n), &pooled, &mut gradient, &mut scratch, sink),
@@ -217,36 +211,6 @@ fn softplus(margin: f32, mean: f32) -> (f32, f32) {
     let small = (-margin.abs()).exp();
     let slope = mean * std::hint::select_unpredictable(margin >= 0.0, 1.0, small) / (1.0 + small);
     (margin.max(0.0) + small.ln_1p(), slope)
-}
-
-/// Returns a caller's loss, and replaces `gradient` by that of its mean.
-#[inline(always)]
-fn own_loss<C: Codec>(
-    codec: C,
-    job: &Job<'_>,
-    own: &dyn PairLoss,
-    pooled: &Triple<C::S>,
-    gradient: &mut Triple<C::S>,
-) -> f32 {
-    let (dim, mut row) = (job.dim, [0.0; MAX_DIM]);
-    let mut values = vec![0.0; 6 * dim];
-    for (values, vector) in values.chunks_mut(dim).zip([&pooled.user, &pooled.positive, &pooled.hard]) {
-        for (block, value) in vector[..codec.blocks()].iter().enumerate() {
-            value.store(&mut row, block);
-        }
-        values.iter_mut().zip(&row).for_each(|(value, &single)| *value = single.into());
-    }
-    let mut parts = values.chunks_mut(dim);
-    let [user, positive, hard, gradients @ ..]: [_; 6] = std::array::from_fn(|_| parts.next().unwrap_or_default());
-    let loss = own.loss([user, positive, hard], gradients);
-    let vectors = [&mut gradient.user, &mut gradient.positive, &mut gradient.hard];
-    for (values, vector) in values[3 * dim..].chunks(dim).zip(vectors) {
-        row.iter_mut().zip(values).for_each(|(single, value)| *single = (value / job.pairs.len() as f64) as f32);
-        for (block, value) in vector[..codec.blocks()].iter_mut().enumerate() {
-            *value = Block::load(codec.simd(), &row, block);
-        }
-    }
-    loss as f32
 }
 
 /// Says where the gradients of sample `sample`, which is row `n` of the sink, go in each layer.

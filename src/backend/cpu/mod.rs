@@ -11,6 +11,7 @@ mod dropout;
 mod group;
 mod loss;
 mod matrix;
+mod own_loss;
 mod pool;
 mod propagate;
 mod rows;
@@ -34,7 +35,7 @@ use super::{
 };
 pub use buffer::Buffer;
 pub(super) use group::group_scratch;
-pub use loss::PairLoss;
+pub use own_loss::PairLoss;
 
 /// The rows or samples that a thread takes at a time, where all cost the same.
 const CHUNK: usize = 64;
