@@ -137,7 +137,7 @@ impl Model {
         let Content { score, config } = file.content()?;
         let blend = if let Score::Blend(blend) = score { Some(blend) } else { None };
         let scores = blend.as_ref().map_or(config.trains(), Blend::is_sound);
-        let fits = config.dim <= MAX_DIM && config.layers <= MAX_LAYERS;
+        let fits = !config.model.has_weights() || (config.dim <= MAX_DIM && config.layers <= MAX_LAYERS);
         ensure!(scores && fits && (config.dim > 0) == config.trains() && config.k > 0, file.damaged("its settings"));
         let ids = |name: &str| {
             Ids::from_parts(file.list(&format!("{name}_id_bytes"))?, file.list(&format!("{name}_id_ends"))?)
