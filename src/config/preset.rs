@@ -164,8 +164,11 @@ impl Defaults {
                 let l2 = (700.0 / pairs as f64).clamp(1e-3, 1e-2);
                 Self { lr: 0.004, decay: 0.99, l2, epochs: usual.epochs.min(200), ..usual }
             }
-            // Long steps leave noise in the table, which shorter ones then take out.
-            (false, true) => Self { lr: 0.04, decay: 0.99, draw: Draw::Users, ..usual },
+            // Long steps leave noise in the table, which shorter ones then take out. On small data they also overfit.
+            (false, true) => {
+                let l2 = (70.0 / pairs as f64).clamp(1e-4, 2e-3);
+                Self { lr: 0.04, decay: 0.99, l2, draw: Draw::Users, ..usual }
+            }
             (false, false) => usual,
         }
     }

@@ -124,6 +124,15 @@ fn the_rate_decays_from_the_second_epoch_on() {
 }
 
 #[test]
+fn auto_keeps_uniform_negatives_from_overfitting_small_data() {
+    let scratch = Scratch::with_log(600, 400, 15_000);
+    let [auto, loose] = ["", "--l2 1e-4"].map(|flags| {
+        number(&scratch.train(&format!("log.csv --model lightgcn --epochs 80 {flags}"))["valid"]["recall@20"])
+    });
+    assert!(auto > 1.02 * loose, "{auto} against {loose}");
+}
+
+#[test]
 fn paper_has_the_authors_settings() {
     let scratch = Scratch::with_log(200, 150, 4000);
     for (model, expected) in [
