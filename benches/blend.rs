@@ -1,4 +1,4 @@
-//! What each term of the blend gains on validation, for a model that is already trained.
+//! What each term of the blend, and the reranker, gain on validation, for a model that is already trained.
 //!
 //! `cargo bench --bench blend -- RUN [--hops N] [--ablate] [--save FILE]`. The run must have held out validation pairs
 //! and not have been refitted. Its test pairs are not scored.
@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use mgcf_engine::rank::blend::{Blend, Examples, MAX_HOPS, choose};
+use mgcf_engine::rank::blend::{Blend, Examples, MAX_HOPS, SignalGroup, choose, rerank};
 use mgcf_engine::rank::{Scorer, Task, Who};
 use mgcf_engine::serve::device_for;
 use mgcf_engine::store::Model;
@@ -32,7 +32,7 @@ struct Args {
     /// The degree of the filter
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=MAX_HOPS as i64))]
     hops: u8,
-    /// Also fit the blend without each of its terms
+    /// Also fit the blend without each of its terms, and the reranker without each group of signals
     #[arg(long)]
     ablate: bool,
     /// Write the model, with the score that validation chose, to this file
@@ -83,5 +83,21 @@ fn run(args: &Args) -> Result<()> {
             show(&if dropped.len() > 1 { name + " and later" } else { name }, Some(&examples.fit(dropped)?))?;
         }
     }
-    args.save.iter().try_for_each(|file| Model { blend: choice.blend.clone(), ..model.clone() }.save(file))
+    let reranked = |dropped: &[SignalGroup]| {
+        let began = Instant::now();
+        let choice = rerank(&device, &basis, (choice.clone(), k), &task, dropped, |_, _| Ok(()))?;
+        let scores = choice.valid.as_ref().context("nobody was scored")?;
+        let [recall, ndcg] = ["recall", "ndcg"].map(|name| scores[&format!("{name}@{k}")]);
+        let name = dropped.first().map_or("Reranked".into(), |group| format!("Reranked without {group:?}"));
+        let kept = if choice.blend.as_ref().is_some_and(|blend| blend.reranker.is_some()) { "" } else { "declined" };
+        println!("| {name:<30} | {recall:.4} | {ndcg:.4} | {:5.2} | {kept} |", began.elapsed().as_secs_f64());
+        anyhow::Ok(choice.blend)
+    };
+    let blend = reranked(&[])?;
+    if args.ablate {
+        for group in [SignalGroup::User, SignalGroup::History, SignalGroup::Shortlist] {
+            reranked(&[group])?;
+        }
+    }
+    args.save.iter().try_for_each(|file| Model { blend: blend.clone(), ..model.clone() }.save(file))
 }

@@ -57,6 +57,11 @@ impl ModelKind {
         matches!(self, Self::Mgcf | Self::Mixgcf | Self::Lightgcn)
     }
 
+    /// Whether it propagates on other graphs than that of the pairs.
+    pub(crate) fn has_own_graphs(self) -> bool {
+        matches!(self, Self::Sgl | Self::Pinsage | Self::Gtn)
+    }
+
     fn negatives(self) -> Negatives {
         if matches!(self, Self::Mgcf | Self::Mixgcf) { Negatives::Mixed } else { Negatives::Uniform }
     }
@@ -91,7 +96,7 @@ pub enum Preset {
     Auto,
     /// The settings of the model's authors
     Paper,
-    /// The most accurate: an in-batch term, and a blend with a graph filter whose weights are fitted on validation
+    /// The most accurate: an in-batch term, and then a blend with a graph filter and a reranker, both fitted on validation
     Best,
 }
 
@@ -168,6 +173,9 @@ pub struct Settings {
     /// Blend the score with a graph filter of this degree, up to 4; 0 is off [default: 3 with --preset best]
     #[arg(long, value_name = "N")]
     pub hops: Option<usize>,
+    /// Whether a blend's best 128 items may be reordered by networks that are fitted on validation [default: true]
+    #[arg(long, value_name = "BOOL")]
+    pub rerank: Option<bool>,
     /// How layers are stored [default: mixed]
     #[arg(long, value_enum)]
     pub precision: Option<Precision>,
@@ -248,6 +256,9 @@ pub struct Config {
     pub neighbours: usize,
     /// The degree of the graph filter that the run tries to blend in; `None` if it tries none.
     pub hops: Option<usize>,
+    /// Whether it tries a reranker on that blend.
+    #[serde(default)]
+    pub rerank: bool,
     /// How layers are stored.
     pub precision: Precision,
     /// The most epochs.

@@ -56,8 +56,12 @@ pub struct Summary {
     pub refit_epochs: Vec<Epoch>,
     /// The epoch with the best validation recall; without validation, the last.
     pub best_epoch: usize,
-    /// The weights of the model's score, if it is not the dot product of its vectors.
+    /// The weights of the model's score, if it is not the dot product of its vectors. Only the model holds
+    /// the reranker.
     pub blend: Option<Blend>,
+    /// Whether the model has a reranker.
+    #[serde(default)]
+    pub reranked: bool,
     /// That epoch's validation scores, by the model's score.
     pub valid: Option<Metrics>,
     /// The model's test scores, if there are test pairs.

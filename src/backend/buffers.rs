@@ -183,7 +183,8 @@ impl Clock {
         Self { decayed: [1.0; 2], rate, epsilon, ..Self::zeroed() }.decay()
     }
 
-    pub(super) fn decay(self) -> Self {
+    /// Adam's corrections for the next step.
+    pub(crate) fn decay(self) -> Self {
         let decayed = [self.decayed[0] * Self::BETAS[0], self.decayed[1] * Self::BETAS[1]];
         let corrections = [(1.0 / (1.0 - decayed[0])) as f32, (1.0 / (1.0 - decayed[1]).sqrt()) as f32];
         Self { decayed, corrections, ..self }

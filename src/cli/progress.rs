@@ -101,6 +101,7 @@ impl Progress {
                 let scores =
                     valid.as_ref().map(|valid| format!("; valid {}", headline(valid, self.k))).unwrap_or_default();
                 self.line(match blend {
+                    Some(blend) if blend.reranker.is_some() => format!("Score    {blend}; reranked{scores}"),
                     Some(blend) => format!("Score    {blend}{scores}"),
                     None => "Score    the learned one alone, as no blend is clearly better on validation".into(),
                 });

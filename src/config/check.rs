@@ -54,6 +54,10 @@ impl Settings {
         within("--dropout", self.dropout, 0.0..=0.99)?;
         within("--clip", self.clip, 1e-30..=1e30)?;
         within("--neighbours", self.neighbours, 1..=1024)?;
+        ensure!(
+            self.rerank != Some(true) || self.hops.map_or(self.preset == Preset::Best, |hops| hops > 0),
+            "--rerank reorders the lists of a blend; use --preset best or --hops"
+        );
         let (dim, layers) = (self.dim.unwrap_or(64), self.layers.unwrap_or(3));
         ensure!(
             self.model != ModelKind::Ngcf || dim * (layers + 1) <= MAX_DIM,

@@ -30,6 +30,7 @@ impl Settings {
             ("--candidates", self.candidates.take().is_some()),
             ("--window", self.window.take().is_some()),
             ("--rince-weight", self.rince_weight.take().is_some()),
+            ("--rerank", self.rerank.take().is_some()),
             ("--epochs", self.epochs.take().is_some()),
             ("--patience", self.patience.take().is_some()),
             ("--eval-every", self.eval_every.take().is_some()),
@@ -56,6 +57,7 @@ impl Config {
             candidates: 0,
             window: None,
             mixup: false,
+            rerank: false,
             ..self
         }
     }

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::{Config, Draw, ModelKind, Precision, Preset, Settings};
 use crate::data::Dataset;
+use crate::rank::blend::FEWEST_USERS;
 
 impl Settings {
     /// Fills in the preset's values for this data.
@@ -20,7 +21,7 @@ impl Settings {
         let valid_users = data.valid.occupied_rows().len().min(affordable);
         let (model, hops) = (self.model, self.resolve_hops(data));
         // The in-batch term's vectors rank well only in a fitted blend. Without one, `best` trains as `auto` does.
-        let unfitted = self.preset == Preset::Best && (hops.is_none() || valid_users == 0);
+        let unfitted = self.preset == Preset::Best && (hops.is_none() || valid_users < FEWEST_USERS);
         let training = Self { preset: if unfitted { Preset::Auto } else { self.preset }, ..self.clone() };
         let (mixup, contrast) = (training.mixes(), training.has_contrast());
         let preset = match training.preset {
@@ -53,6 +54,7 @@ impl Settings {
             clip: only(model == ModelKind::Gtn, self.clip.unwrap_or(4.0)),
             neighbours: if model == ModelKind::Pinsage { self.neighbours.unwrap_or(preset.neighbours) } else { 0 },
             hops,
+            rerank: hops.is_some() && valid_users > 0 && self.rerank.unwrap_or(true),
             precision: self.precision.unwrap_or(Precision::Mixed),
             epochs: self.epochs.unwrap_or(preset.epochs),
             patience: self.patience.unwrap_or(preset.patience),

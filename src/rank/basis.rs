@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
+use nalgebra::DVectorView;
 use rayon::prelude::*;
 
 use super::gather;
@@ -98,5 +99,5 @@ pub(crate) fn normalize(vector: &mut [f32]) -> f32 {
 }
 
 pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+    DVectorView::from(a).dot(&DVectorView::from(b))
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::blend::{Blend, Blender, explain};
+use super::blend::{Blend, Blender, Reranking, explain};
 use super::{Basis, Hit, Ranker, Who};
 use crate::backend::Device;
 use crate::data::Csr;
@@ -16,7 +16,7 @@ pub struct Scorer<'a> {
 
 enum Kind {
     Dot(Ranker),
-    Blend(Blender),
+    Blend(Box<Blender>, Option<Box<Reranking>>),
 }
 
 impl<'a> Scorer<'a> {
@@ -24,7 +24,11 @@ impl<'a> Scorer<'a> {
     pub fn new(device: &Device, basis: Basis<'a>, blend: Option<&Blend>, eligible: &[u32]) -> Result<Self> {
         ensure!(blend.is_some() || basis.dim() > 0, "the model has neither vectors nor a filter");
         let kind = match blend {
-            Some(blend) => Kind::Blend(Blender::new(device, &basis, blend, eligible)?),
+            Some(blend) => {
+                let blender = Blender::new(device, &basis, blend, eligible)?;
+                let reranking = blend.reranker.as_ref().map(|reranker| Reranking::new(&basis, reranker, eligible));
+                Kind::Blend(blender.into(), reranking.transpose()?.map(Box::new))
+            }
             None => Kind::Dot(Ranker::new(device, basis.items, basis.dim(), eligible)?),
         };
         Ok(Self { basis, kind })
@@ -39,7 +43,8 @@ impl<'a> Scorer<'a> {
     pub fn top_k(&self, who: Who<'_>, excluded: &Csr, k: usize) -> Result<Vec<Hit>> {
         match &self.kind {
             Kind::Dot(ranker) => ranker.top_k(&self.basis.vectors(who)?, excluded, k),
-            Kind::Blend(blender) => blender.top_k(&self.basis, who, excluded, k),
+            Kind::Blend(blender, None) => blender.top_k(&self.basis, who, excluded, k),
+            Kind::Blend(blender, Some(reranking)) => reranking.top_k(blender, &self.basis, who, excluded, k),
         }
     }
 
@@ -47,7 +52,7 @@ impl<'a> Scorer<'a> {
     /// its score. The largest comes first, and none that adds nothing is named.
     pub fn explain(&self, who: Who<'_>, lists: &[Vec<Hit>], count: usize) -> Result<Vec<Vec<Vec<Hit>>>> {
         self.ensure_explains(who)?;
-        let blender = if let Kind::Blend(blender) = &self.kind { Some(blender) } else { None };
+        let blender = if let Kind::Blend(blender, _) = &self.kind { Some(&**blender) } else { None };
         explain(&self.basis, blender, who, lists, count)
     }
 

@@ -15,7 +15,7 @@ use crate::model::weight_rows;
 use crate::rank::Basis;
 use crate::rank::blend::Blend;
 
-const KIND: Kind = Kind { name: "model", version: 2 };
+const KIND: Kind = Kind { name: "model", version: 3 };
 
 /// A trained model, with all that serving needs. Vectors are [`Config::width`] long, and are zero for a user or
 /// item without a training pair. A filter has none.
@@ -106,7 +106,8 @@ impl Model {
         all.extend(present.map(|(name, values, columns)| Tensor::matrix(name, values, columns)));
         // A file has the lowest version that can hold it, so that older releases read what they can.
         let first = self.config.model.is_light() && self.config.preset != Preset::Best && self.blend.is_none();
-        let kind = if first { Kind { version: 1, ..KIND } } else { KIND };
+        let reranks = self.blend.as_ref().is_some_and(|blend| blend.reranker.is_some());
+        let kind = Kind { version: 1 + u32::from(!first) + u32::from(reranks), ..KIND };
         let score = self.blend.clone().map_or(Score::Dot, Score::Blend);
         tensors::write(path.as_ref(), kind, &Content { score, config: self.config.clone() }, all)
     }

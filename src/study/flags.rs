@@ -38,6 +38,7 @@ pub fn values(config: &Config) -> Result<Vec<(String, String)>> {
     let (mut fields, mut values) = (serde_json::to_value(config)?, Vec::new());
     let (negatives, name) = if config.mixup { (Negatives::Mixed, "mixed") } else { (Negatives::Uniform, "uniform") };
     fields["negatives"] = name.into();
+    fields["rerank"] = config.hops.map(|_| config.rerank).into();
     for name in names() {
         let value = match fields.get(name.replace('-', "_")).with_context(|| format!("--{name} is not recorded"))? {
             Value::Null => continue,

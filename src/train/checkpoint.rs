@@ -16,7 +16,7 @@ use crate::store::stash::Stash;
 use crate::store::tensors::{self, Kind, Reader, Tensor};
 use crate::summary::Epoch;
 
-const KIND: Kind = Kind { name: "checkpoint", version: 2 };
+const KIND: Kind = Kind { name: "checkpoint", version: 3 };
 const PARTS: [(&str, Part); 3] = [("table", Part::Values), ("adam_mean", Part::Mean), ("adam_square", Part::Square)];
 /// Only a model with dense layers has these.
 const WEIGHTS: [(&str, Part); 3] =

@@ -6,7 +6,7 @@ use super::step::Step;
 use crate::backend::cpu::Cpu;
 use crate::backend::cuda::Cuda;
 use crate::backend::{Device, DeviceChoice, ensure_fits, host_free_bytes};
-use crate::config::{Config, ModelKind};
+use crate::config::Config;
 use crate::data::Dataset;
 use crate::model::Size;
 use crate::rank::blend;
@@ -44,14 +44,13 @@ impl Plan {
             Device::Cuda(_) => 3 * table,
         };
         // Ranking holds the items' vectors twice; renumbering, which comes before it, the pairs twice.
-        let building = match config.model {
-            // These build other graphs in main memory, both ways round.
-            ModelKind::Sgl | ModelKind::Pinsage | ModelKind::Gtn => 20 * config.edges(size.nodes(), pairs),
-            _ => 8 * pairs,
-        };
+        // Other graphs are built in main memory, both ways round.
+        let building = if config.model.has_own_graphs() { 20 * config.edges(size.nodes(), pairs) } else { 8 * pairs };
         let joined = nodes * 4 * (config.width() - config.dim) as u64;
         let passing = (2 * items + joined).max(building as u64);
-        let host_bytes = training.max(filter + 2 * table) + best + passing + 12 * nodes + SLACK;
+        let choosing =
+            config.hops.map_or(0, |_| config.valid_users * blend::choosing_bytes(config.rerank, config.width()));
+        let host_bytes = training.max(filter + choosing as u64 + 2 * table) + best + passing + 12 * nodes + SLACK;
         ensure_fits("main memory", host_bytes, host_free_bytes()?)?;
         Ok(Self { device, reason, host_bytes })
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::backend::{Backend, Batch, Clock, Layers, Memory, Sample, Tally};
-use crate::config::{Config, Draw, ModelKind};
+use crate::config::{Config, Draw};
 use crate::data::Csr;
 use crate::model::{Encoder, Objective, Size, State};
 use crate::random;
@@ -104,10 +104,7 @@ impl<B: Backend> Step<B> {
         let tally = Tally::default();
         Step::allocate(&tally, config, size, size.samples)?;
         // A graph that is being refilled has two schedules.
-        let graphs = match config.model {
-            ModelKind::Sgl | ModelKind::Pinsage | ModelKind::Gtn => 4,
-            _ => 1,
-        };
+        let graphs = if config.model.has_own_graphs() { 4 } else { 1 };
         Ok(tally.bytes()
             + graphs * B::schedule_bytes(size.nodes(), config.edges(size.nodes(), size.pairs), config.layout()))
     }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::Blend;
-use super::filter::{self, Filter, Items, Walk};
+use super::filter::{self, Among, Filter, Items, Walk};
 use crate::backend::{Device, Hit};
 use crate::data::Csr;
 use crate::rank::basis::{Basis, Who, length, normalize};
@@ -23,20 +23,43 @@ pub struct Blender {
     pub degrees: Vec<f32>,
     /// The length of each item's vector.
     pub lengths: Vec<f32>,
+    /// Whether the eligible items differ from the trained ones.
+    restricted: bool,
 }
 
-/// A block whose scores a walk holds.
-pub struct Ranked<'a> {
+/// A block of queries whose histories have been through the graph.
+pub struct Scored<'a> {
     /// Which of the queries it has.
     pub queries: Range<usize>,
+    pub histories: &'a Csr,
     pub scales: &'a [f32],
-    pub hits: &'a [Hit],
+    pub walk: &'a mut dyn Walk,
+    blender: &'a Blender,
+    vectors: &'a [f32],
+    /// The items whose scores the walk holds.
+    mixed: Option<Among>,
+}
+
+impl Scored<'_> {
+    /// The block's rows of a matrix that has one for every query.
+    pub fn rows(&self, matrix: &Csr) -> Csr {
+        rows(matrix, self.queries.clone())
+    }
+
+    /// `k` hits for each query of the block, without the items in its row of `excluded`.
+    pub fn best(&mut self, among: Among, excluded: &Csr, k: usize) -> Result<Vec<Hit>> {
+        let among = if self.blender.restricted { among } else { Among::Trained };
+        if self.mixed.replace(among) != Some(among) {
+            self.walk.mix(&self.blender.blend.graph_weights(), self.scales, Some((self.vectors, among)))?;
+        }
+        self.walk.best(excluded, k)
+    }
 }
 
 impl Blender {
     /// Prepares to rank the `eligible` items.
     pub fn new(device: &Device, basis: &Basis<'_>, blend: &Blend, eligible: &[u32]) -> Result<Self> {
-        ensure!(blend.is_sound(), "the blend's weights cannot be used: {blend:?}");
+        ensure!(blend.is_sound(), "the blend's weights cannot be used: {blend}");
         ensure!(in_range(basis.items), NotFinite);
         let degrees: Vec<f32> = basis.trained.column_counts().into_iter().map(|count| count.max(1) as f32).collect();
         let (dim, mut directions) = (basis.dim(), basis.items.to_vec());
@@ -44,40 +67,37 @@ impl Blender {
             0 => vec![1.0; degrees.len()],
             _ => directions.par_chunks_mut(dim).map(normalize).collect(),
         };
-        let mut biases = vec![f32::NAN; degrees.len()];
-        for item in eligible.iter().map(|&item| item as usize) {
-            biases[item] = blend.length * lengths[item].ln() + blend.degree * degrees[item].ln();
-        }
+        let trained = basis.trained.occupied_columns();
+        let biases = [&trained, eligible].map(|ranked| {
+            let mut biases = vec![f32::NAN; degrees.len()];
+            for item in ranked.iter().map(|&item| item as usize) {
+                biases[item] = blend.length * lengths[item].ln() + blend.degree * degrees[item].ln();
+            }
+            biases
+        });
         let items = Items { dim, directions, biases };
         let filter = filter::load(device, blend, &basis.trained, &items, basis.config.precision)?;
-        Ok(Self { blend: blend.clone(), filter, degrees, lengths })
+        Ok(Self { blend: blend.clone(), filter, degrees, lengths, restricted: trained != eligible })
     }
 
     /// `k` hits for each of `who`, without the items in their row of `excluded`.
     pub fn top_k(&self, basis: &Basis<'_>, who: Who<'_>, excluded: &Csr, k: usize) -> Result<Vec<Hit>> {
         let mut hits = Vec::with_capacity(excluded.rows() * k);
-        self.rank(basis, who, excluded, k, |_, block| {
-            hits.extend_from_slice(block.hits);
+        self.rank(basis, who, |mut block| {
+            hits.extend(block.best(Among::Eligible, &block.rows(excluded), k)?);
             Ok(())
         })?;
         Ok(hits)
     }
 
-    /// The same, showing `each` one block at a time.
-    pub fn rank(
-        &self,
-        basis: &Basis<'_>,
-        who: Who<'_>,
-        excluded: &Csr,
-        k: usize,
-        mut each: impl FnMut(&mut dyn Walk, Ranked<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let (dim, histories, weights) = (basis.dim(), basis.histories(who), self.blend.graph_weights());
+    /// Shows `each` one block of `who` at a time.
+    pub fn rank(&self, basis: &Basis<'_>, who: Who<'_>, mut each: impl FnMut(Scored<'_>) -> Result<()>) -> Result<()> {
+        let (dim, histories) = (basis.dim(), basis.histories(who));
         let vectors = self.queries(basis, who, &histories)?;
         self.spread(&histories, |walk, queries, scales| {
-            walk.mix(&weights, scales, Some(&vectors[queries.start * dim..queries.end * dim]))?;
-            let hits = walk.best(&rows(excluded, queries.clone()), k)?;
-            each(walk, Ranked { queries, scales, hits: &hits })
+            let (vectors, histories) =
+                (&vectors[queries.start * dim..queries.end * dim], &rows(&histories, queries.clone()));
+            each(Scored { queries, histories, scales, walk, blender: self, vectors, mixed: None })
         })
     }
 

@@ -4,14 +4,15 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Blend, Examples};
-use crate::backend::Device;
+use crate::backend::{Device, Hit};
+use crate::data::Csr;
 use crate::rank::{Basis, Scorer, Task, Who};
 use crate::summary::Metrics;
 
 /// A fitted blend must gain this many standard errors: the one-sided 5% level.
 const CONFIDENCE: f64 = 1.645;
 /// Fewer users than this say too little about that error.
-const FEWEST_USERS: usize = 30;
+pub const FEWEST_USERS: usize = 30;
 
 /// The score that a run settled on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,14 +52,10 @@ pub fn choose(
         return Ok(plain);
     }
     let (fitted, after) = judge(device, basis, Some(fitted), k, task, &mut count)?;
-    let gains: Vec<f64> = after.iter().zip(before).map(|(after, before)| after - before).collect();
-    let users = gains.len() as f64;
-    let mean = gains.iter().sum::<f64>() / users;
-    let error = (gains.iter().map(|gain| (gain - mean).powi(2)).sum::<f64>() / (users - 1.0) / users).sqrt();
-    Ok(if mean > CONFIDENCE * error { fitted } else { plain })
+    Ok(if is_clear_gain(&before, &after) { fitted } else { plain })
 }
 
-/// A score with its validation metrics, and each user's recall plus NDCG.
+/// A score with its validation metrics, and each user's merit.
 fn judge(
     device: &Device,
     basis: &Basis<'_>,
@@ -67,15 +64,32 @@ fn judge(
     task: &Task<'_>,
     count: &mut dyn FnMut(usize) -> Result<()>,
 ) -> Result<(Choice, Vec<f64>)> {
-    let (scorer, mut merits) = (Scorer::of_all(device, basis, blend.as_ref())?, Vec::new());
-    let valid = task.score_each(
-        &[k],
-        |users, excluded, k| count(users.len()).and_then(|()| scorer.top_k(Who::Users(users), excluded, k)),
-        |_, scores| {
-            let [recall, ndcg, ..] = scores[0].0;
-            merits.push(recall + ndcg);
-            Ok(())
-        },
-    )?;
+    let scorer = Scorer::of_all(device, basis, blend.as_ref())?;
+    let (valid, merits) = merits(task, k, |users, excluded, k| {
+        count(users.len()).and_then(|()| scorer.top_k(Who::Users(users), excluded, k))
+    })?;
     Ok((Choice { blend, valid }, merits))
+}
+
+/// The metrics of the lists that `rank` gives, and each user's merit: their recall plus NDCG.
+pub(super) fn merits(
+    task: &Task<'_>,
+    k: usize,
+    rank: impl FnMut(&[u32], &Csr, usize) -> Result<Vec<Hit>>,
+) -> Result<(Option<Metrics>, Vec<f64>)> {
+    let mut merits = Vec::new();
+    let metrics = task.score_each(&[k], rank, |_, scores| {
+        let [recall, ndcg, ..] = scores[0].0;
+        merits.push(recall + ndcg);
+        Ok(())
+    })?;
+    Ok((metrics, merits))
+}
+
+/// Whether the users' merits rose by more than chance would explain.
+pub(super) fn is_clear_gain(before: &[f64], after: &[f64]) -> bool {
+    let (gains, users) = (after.iter().zip(before).map(|(after, before)| after - before), after.len() as f64);
+    let mean = gains.clone().sum::<f64>() / users;
+    let error = (gains.map(|gain| (gain - mean).powi(2)).sum::<f64>() / (users - 1.0) / users).sqrt();
+    mean > CONFIDENCE * error
 }

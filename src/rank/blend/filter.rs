@@ -25,8 +25,17 @@ pub struct Items {
     pub dim: usize,
     /// The learned vectors at length one.
     pub directions: Vec<f32>,
-    /// What is added to each item's score; NaN for one that is not ranked.
-    pub biases: Vec<f32>,
+    /// For each [`Among`], what is added to each item's score; NaN for one that is not ranked.
+    pub biases: [Vec<f32>; 2],
+}
+
+/// Which items are ranked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Among {
+    /// All that have a training pair.
+    Trained,
+    /// Those that were asked for.
+    Eligible,
 }
 
 /// A graph and its items, on some device.
@@ -45,7 +54,7 @@ pub trait Walk {
 
     /// Scores every item: the weighted sum of the terms, times each column's scale. With `queries`, which are rows,
     /// it adds their products with the items' directions, and the biases.
-    fn mix(&mut self, weights: &[f32], scales: &[f32], queries: Option<&[f32]>) -> Result<()>;
+    fn mix(&mut self, weights: &[f32], scales: &[f32], queries: Option<(&[f32], Among)>) -> Result<()>;
 
     /// Those scores, as items × width.
     fn scores(&self) -> Result<Cow<'_, [f32]>>;
@@ -62,7 +71,7 @@ fn column_bytes(users: usize, items: usize, terms: usize) -> usize {
 /// The memory that a filter of this many hops takes on its device, at most, for items with vectors of `dim` values.
 pub fn bytes(hops: usize, [users, items, pairs]: [usize; 3], dim: usize) -> u64 {
     let column = column_bytes(users, items, hops + 1);
-    (BLOCK_BYTES.clamp(WIDTH * column, MAX_DIM * column) + 8 * pairs + 8 * users + 4 * items * (dim + 4)) as u64
+    (BLOCK_BYTES.clamp(WIDTH * column, MAX_DIM * column) + 8 * pairs + 8 * users + 4 * items * (dim + 5)) as u64
 }
 
 /// Puts the terms of `blend` over `pairs` on a device.
@@ -91,7 +100,7 @@ struct Loaded<B: Backend> {
     widest: Layout,
     dim: usize,
     directions: B::Buffer<f32>,
-    biases: B::Buffer<f32>,
+    biases: [B::Buffer<f32>; 2],
 }
 
 /// A graph whose nodes are the rows of `matrix`, and whose product is each row's sum over `root(degree)²`.
@@ -114,7 +123,7 @@ impl<B: Backend + Clone> Loaded<B> {
             widest,
             dim: items.dim,
             directions: backend.upload(&items.directions)?,
-            biases: backend.upload(&items.biases)?,
+            biases: [backend.upload(&items.biases[0])?, backend.upload(&items.biases[1])?],
         })
     }
 }
@@ -189,11 +198,11 @@ impl<B: Backend> Walk for Block<'_, B> {
         Ok(())
     }
 
-    fn mix(&mut self, weights: &[f32], scales: &[f32], queries: Option<&[f32]>) -> Result<()> {
+    fn mix(&mut self, weights: &[f32], scales: &[f32], queries: Option<(&[f32], Among)>) -> Result<()> {
         let (Loaded { backend, to_items, neighbours, dim, directions, biases, .. }, width) =
             (self.filter, self.width());
         backend.write(&mut self.scales, 0, scales)?;
-        if let Some(queries) = queries {
+        if let Some((queries, _)) = queries {
             let columns = (0..dim * width).map(|at| queries.get(at % width * dim + at / width).copied().unwrap_or(0.0));
             backend.fill(&mut self.queries, columns)?;
         }
@@ -206,7 +215,12 @@ impl<B: Backend> Walk for Block<'_, B> {
             weights: &weights[used],
             rooted: *neighbours && first == 0,
             scales: &self.scales,
-            affine: queries.map(|_| Affine { dim: *dim, queries: &self.queries, items: directions, biases }),
+            affine: queries.map(|(_, among)| Affine {
+                dim: *dim,
+                queries: &self.queries,
+                items: directions,
+                biases: &biases[among as usize],
+            }),
             scores: &mut self.scores,
         })
     }

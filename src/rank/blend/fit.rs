@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use nalgebra::{SMatrix, SVector};
 use rayon::prelude::*;
 
+use super::filter::Among;
 use super::{Blend, Blender, MAX_HOPS, NAMES};
 use crate::backend::Device;
 use crate::data::Csr;
@@ -19,6 +20,8 @@ const STEPS: usize = 30;
 /// Sums are taken over this many users at a time, whatever the threads.
 const CHUNK: usize = 64;
 const TERMS: usize = NAMES.len() + MAX_HOPS;
+/// The main memory that fitting takes for a user.
+pub const USER_BYTES: usize = CANDIDATES * TERMS * size_of::<f32>();
 
 type Vector = SVector<f64, TERMS>;
 type Matrix = SMatrix<f64, TERMS, TERMS>;
@@ -70,7 +73,8 @@ impl Examples {
         let (who, dim) = (Who::Users(users), basis.dim());
         let histories = basis.histories(who);
         let vectors = [basis.vectors(who)?, basis.history_vectors(&histories)];
-        blender.rank(basis, who, &histories, CANDIDATES, |walk, block| {
+        blender.rank(basis, who, |mut block| {
+            let hits = block.best(Among::Trained, block.histories, CANDIDATES)?;
             let learned = |(query, hits): (usize, &[Hit])| {
                 let items: Vec<usize> =
                     hits.iter().filter(|hit| !hit.is_empty()).map(|hit| hit.item() as usize).collect();
@@ -89,12 +93,12 @@ impl Examples {
                     (!wanted.is_empty()).then(|| Example { terms: items.iter().map(terms).collect(), wanted, worth });
                 example.map(|example| (query - block.queries.start, items, example))
             };
-            let lists = block.queries.clone().into_par_iter().zip(block.hits.par_chunks(CANDIDATES));
+            let lists = block.queries.clone().into_par_iter().zip(hits.par_chunks(CANDIDATES));
             let mut found: Vec<_> = lists.filter_map(learned).collect();
             for term in 0..=self.start.hops.len() {
                 let alone: Vec<f32> = (0..=term).map(|other| f32::from(other == term)).collect();
-                walk.mix(&alone, block.scales, None)?;
-                let (scores, width) = (walk.scores()?, walk.width());
+                block.walk.mix(&alone, block.scales, None)?;
+                let (scores, width) = (block.walk.scores()?, block.walk.width());
                 for (column, items, example) in &mut found {
                     for (terms, item) in example.terms.iter_mut().zip(items) {
                         terms[NAMES.len() - 1 + term] = scores[*item * width + *column];
@@ -138,7 +142,7 @@ impl Examples {
         }
         let [user, history, length, degree, neighbours, hops @ ..]: [f32; TERMS] = weights.cast().into();
         let hops = hops[..self.start.hops.len()].to_vec();
-        Ok(Blend { user, history, length, degree, neighbours: Some(neighbours), hops })
+        Ok(Blend { user, history, length, degree, neighbours: Some(neighbours), hops, reranker: None })
     }
 
     fn loss(&self, weights: &Vector) -> Loss {

@@ -5,21 +5,30 @@ mod choose;
 mod explain;
 mod filter;
 mod fit;
+mod rerank;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 pub(super) use blender::Blender;
+pub(crate) use choose::FEWEST_USERS;
 pub use choose::{Choice, choose};
 pub(super) use explain::explain;
 pub(crate) use filter::bytes;
 pub use fit::Examples;
+pub(super) use rerank::Reranking;
+pub use rerank::{Reranker, SHORTLIST, SignalGroup, rerank};
 
 /// The highest degree of the filter.
 pub const MAX_HOPS: usize = 4;
 /// The terms that come before the hops.
 const NAMES: [&str; 5] = ["user", "history", "length", "degree", "neighbours"];
+
+/// The main memory that choosing a score takes for each validation user, at most.
+pub(crate) fn choosing_bytes(reranks: bool, width: usize) -> usize {
+    fit::USER_BYTES.max(if reranks { rerank::USER_BYTES + 12 * width } else { 0 })
+}
 
 /// The weight of each term in a blended score.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +47,9 @@ pub struct Blend {
     pub neighbours: Option<f32>,
     /// Of the walks from the history, by way of a user, to an item: of one such hop, of two, and so on.
     pub hops: Vec<f32>,
+    /// What reorders each user's best items, if anything does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reranker: Option<Reranker>,
 }
 
 impl Blend {
@@ -49,7 +61,7 @@ impl Blend {
     /// Weights for learned vectors when there is no validation. The right weights of the hops depend on the
     /// density of the data, so it has none.
     pub fn fixed() -> Self {
-        Self { user: 3.0, history: 1.5, length: 0.7, degree: 0.4, neighbours: Some(2.0), hops: Vec::new() }
+        Self { user: 3.0, history: 1.5, length: 0.7, degree: 0.4, neighbours: Some(2.0), ..Self::default() }
     }
 
     /// Each term's name and weight.
@@ -60,8 +72,8 @@ impl Blend {
 
     /// Whether it can be scored with: it has a term from the graph, and no weight could make a score overflow.
     pub fn is_sound(&self) -> bool {
-        let terms = self.graph_weights().len();
-        terms > 0 && self.hops.len() <= MAX_HOPS && self.weights().all(|weight| weight.abs() < 1e9)
+        let (terms, reranks) = (self.graph_weights().len(), self.reranker.as_ref().is_none_or(Reranker::is_sound));
+        terms > 0 && reranks && self.hops.len() <= MAX_HOPS && self.weights().all(|weight| weight.abs() < 1e9)
     }
 
     fn weights(&self) -> impl Iterator<Item = f32> {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use self::chart::{Across, Chart, Series};
 use crate::data::Report;
 use crate::rank::UserScores;
+use crate::rank::blend::SHORTLIST;
 use crate::summary::{Epoch, Summary};
 
 /// The page for a run.
@@ -24,6 +25,7 @@ pub fn render(summary: &Summary) -> Result<String> {
             table.facts { @for (term, weight) in blend.terms().filter(|(_, weight)| *weight != 0.0) {
                 tr { th { (term) } td { (format!("{weight:.4}")) } }
             } }
+            @if summary.reranked { p.note { "A reranker then reorders each user's best " (SHORTLIST) " items." } }
         } @else if summary.config.hops.is_some() {
             p.note { "No blend was clearly better on validation, so the score is the learned one alone." }
         }
