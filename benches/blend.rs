@@ -56,15 +56,18 @@ fn run(args: &Args) -> Result<()> {
     let (basis, hops, k) = (model.basis(), args.hops.into(), model.config.k);
     let task = Task::new(&model.valid, vec![&model.train], &model.train).sampled(model.config.valid_users);
     let device = device_for(args.hardware.device, &model, task.users().len())?.0;
-    let show = |name: &str, blend: Option<&Blend>| {
+    let show_as = |name: &str, blend: Option<&Blend>, strangers: bool| {
         let (began, scorer) = (Instant::now(), Scorer::of_all(&device, &basis, blend)?);
-        let scores = task.score(&[k], |users, excluded, k| scorer.top_k(Who::Users(users), excluded, k))?;
+        let scores = task.score(&[k], |users, histories, k| {
+            scorer.top_k(if strangers { Who::Histories(histories) } else { Who::Users(users) }, histories, k)
+        })?;
         let (scores, seconds) = (scores.context("nobody was scored")?, began.elapsed().as_secs_f64());
         let [recall, ndcg] = ["recall", "ndcg"].map(|name| scores[&format!("{name}@{k}")]);
         let weights = blend.map(Blend::to_string).unwrap_or_default();
         println!("| {name:<30} | {recall:.4} | {ndcg:.4} | {seconds:5.2} | {weights} |");
         anyhow::Ok(())
     };
+    let show = |name: &str, blend: Option<&Blend>| show_as(name, blend, false);
 
     let began = Instant::now();
     let choice = choose(&device, &basis, (hops, k), &task, |_, _| Ok(()))?;
@@ -98,6 +101,10 @@ fn run(args: &Args) -> Result<()> {
         for group in [SignalGroup::User, SignalGroup::History, SignalGroup::Shortlist] {
             reranked(&[group])?;
         }
+    }
+    if args.ablate && !model.history_vectors.is_empty() {
+        show_as("Chosen, from histories", choice.blend.as_ref(), true)?;
+        show_as("Reranked, from histories", blend.as_ref(), true)?;
     }
     args.save.iter().try_for_each(|file| Model { blend: blend.clone(), ..model.clone() }.save(file))
 }

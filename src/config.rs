@@ -292,6 +292,11 @@ impl Config {
         if self.model == ModelKind::Ngcf { self.dim * (self.layers + 1) } else { self.dim }
     }
 
+    /// Whether the loss sets each user against the batch's positives. SGL's InfoNCE is between its views.
+    pub(crate) fn has_in_batch_term(&self) -> bool {
+        self.contrast_weight > 0.0 && self.model != ModelKind::Sgl
+    }
+
     /// The layers with weights, in order.
     pub fn dense_layers(&self) -> impl Iterator<Item = Form> {
         let each: &[Form] = match self.model {

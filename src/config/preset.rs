@@ -180,11 +180,11 @@ impl Defaults {
             dim: 128,
             layers: 4,
             lr: 0.03,
-            decay: 0.9,
+            decay: 0.95,
             l2: 3e-3,
             contrast_weight: 0.3,
             temperature: 0.15,
-            epochs: 18,
+            epochs: 36,
             eval_every: 6,
             ..Self::auto(model, false, true, counts)
         }

@@ -8,7 +8,7 @@ use super::{LayerGradients, Size};
 use crate::backend::{
     Backend, Batch, Groups, Layers, Listed, Loss, Memory, Pooling, Rince, Rows, SampleGradients, Units,
 };
-use crate::config::{Config, ModelKind};
+use crate::config::Config;
 
 /// What takes the place of [`Backend::loss`].
 pub type OwnLoss<M> = Box<dyn Fn(&M, Loss<'_, M>) + Send>;
@@ -56,7 +56,7 @@ impl<M: Memory> Objective<M> {
             config: config.clone(),
             gradients: SampleGradients::new(memory, batch, size.nodes(), layout, pooling)?,
             contrast: (config.rince_weight > 0.0).then(contrast).transpose()?,
-            in_batch: (config.contrast_weight > 0.0 && config.model != ModelKind::Sgl).then(in_batch).transpose()?,
+            in_batch: config.has_in_batch_term().then(in_batch).transpose()?,
         })
     }
 }

@@ -16,7 +16,7 @@ pub struct Scorer<'a> {
 
 enum Kind {
     Dot(Ranker),
-    Blend(Box<Blender>, Option<Box<Reranking>>),
+    Blend(Blender, Option<Box<Reranking>>),
 }
 
 impl<'a> Scorer<'a> {
@@ -27,7 +27,7 @@ impl<'a> Scorer<'a> {
             Some(blend) => {
                 let blender = Blender::new(device, &basis, blend, eligible)?;
                 let reranking = blend.reranker.as_ref().map(|reranker| Reranking::new(&basis, reranker, eligible));
-                Kind::Blend(blender.into(), reranking.transpose()?.map(Box::new))
+                Kind::Blend(blender, reranking.transpose()?.map(Box::new))
             }
             None => Kind::Dot(Ranker::new(device, basis.items, basis.dim(), eligible)?),
         };
@@ -52,7 +52,7 @@ impl<'a> Scorer<'a> {
     /// its score. The largest comes first, and none that adds nothing is named.
     pub fn explain(&self, who: Who<'_>, lists: &[Vec<Hit>], count: usize) -> Result<Vec<Vec<Vec<Hit>>>> {
         self.ensure_explains(who)?;
-        let blender = if let Kind::Blend(blender, _) = &self.kind { Some(&**blender) } else { None };
+        let blender = if let Kind::Blend(blender, _) = &self.kind { Some(blender) } else { None };
         explain(&self.basis, blender, who, lists, count)
     }
 

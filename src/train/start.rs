@@ -46,7 +46,7 @@ pub fn values<'a>(config: &Config, pairs: &Csr, earlier: Option<&'a Earlier>) ->
     let bounds = counts.map(|count| (6.0 / (count + config.dim) as f32).sqrt());
     let (key, users) = (random::derive(config.seed, 0), pairs.rows());
     // A loss on cosines turns a row by the step over its length, which at Xavier's scale would be all noise.
-    let normal = config.model == ModelKind::Gtn || (config.contrast_weight > 0.0 && config.model != ModelKind::Sgl);
+    let normal = config.model == ModelKind::Gtn || config.has_in_batch_term();
     move |node, row| {
         if let Some(earlier) = earlier
             && let Some(found) = earlier.rows[node as usize]

@@ -1,7 +1,7 @@
 //! Blended scores and their explanations against the f64 reference, on every device.
 
 #[path = "../support/filter.rs"]
-mod reference;
+pub mod reference;
 
 use std::borrow::Cow;
 
@@ -15,6 +15,7 @@ use mgcf_engine::rank::blend::Blend;
 use mgcf_engine::rank::{Basis, Scorer, Who};
 
 use crate::graphs::skewed;
+use crate::rerank::scores_match as reranked_scores_match;
 use crate::support::assert_close;
 use crate::support::scene::{padded, random_matrix};
 
@@ -62,7 +63,7 @@ impl Case {
     }
 }
 
-fn filled(list: &[Hit]) -> Vec<Hit> {
+pub fn filled(list: &[Hit]) -> Vec<Hit> {
     list.iter().copied().filter(|hit| !hit.is_empty()).collect()
 }
 
@@ -157,6 +158,7 @@ macro_rules! on_every_device {
 
 on_every_device!(
     every_score_matches_the_reference: scores_match,
+    every_reranked_score_matches_the_reference: reranked_scores_match,
     a_list_depends_on_neither_the_block_nor_the_threads: lists_stand_alone,
     contributions_are_the_derivatives_of_the_score: explanations_match
 );

@@ -11,6 +11,7 @@ mod huge;
 mod models;
 mod operations;
 mod ranking;
+mod rerank;
 mod steps;
 #[path = "../support/mod.rs"]
 mod support;

@@ -14,9 +14,10 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// So little training that a filter is sure to help.
 /// The training of `best`, which it has by itself only where it blends.
-const RECIPE: &str = "--layers 4 --negatives uniform --contrast-weight 0.3 --temperature 0.15 --lr 0.03 --l2 0.003";
+const RECIPE: &str =
+    "--layers 4 --negatives uniform --contrast-weight 0.3 --temperature 0.15 --lr 0.03 --decay 0.95 --l2 0.003";
+/// So little training that a filter is sure to help.
 const BEST: &str = "--preset best --dim 8 --epochs 1";
 
 /// With generated pairs in `log.csv`.
@@ -95,10 +96,11 @@ fn the_weights_are_chosen_before_a_refit_on_any_threads_and_fixed_without_valida
 #[test]
 fn best_trains_as_auto_does_where_it_fits_no_blend() {
     let desk = desk();
-    for flags in ["--hops 0", "--no-valid"] {
+    desk.call("synth --users 29 --items 200 --pairs 600 --out few.csv", 0);
+    for flags in ["log.csv --hops 0", "log.csv --no-valid", "few.csv"] {
         let [best, auto] = ["best", "auto"].map(|preset| {
             let name = format!("{preset}{}", flags.len());
-            train_into(&desk, &name, &format!("--preset {preset} --dim 8 --epochs 2 {flags}"));
+            desk.call(&format!("train {flags} --preset {preset} --dim 8 --epochs 2 --device cpu --out {name}"), 0);
             Model::load(desk.path(&name)).unwrap().table
         });
         assert_eq!(best, auto, "{flags}");
@@ -243,15 +245,4 @@ fn only_a_blended_file_has_version_2_and_its_weights_are_checked() {
         model.save(desk.path("copy")).unwrap();
         assert_fails(Model::load(desk.path("copy")), "damaged in its settings");
     }
-}
-
-#[test]
-fn a_version_1_checkpoint_is_resumed() {
-    let desk = Desk::new();
-    std::fs::create_dir(desk.path("old")).unwrap();
-    let fixture = include_bytes!("../fixtures/checkpoint-v1.safetensors");
-    assert!(fixture.contains_str(r#""format_version":"1""#));
-    desk.put("old/checkpoint.safetensors", fixture);
-    let summary: Value = serde_json::from_str(&desk.call("train --resume old --json", 0).0).unwrap();
-    assert!(summary["config"]["dim"] == 4 && summary["epochs"][1]["epoch"] == 2 && summary["blend"].is_null());
 }

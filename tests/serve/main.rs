@@ -9,4 +9,5 @@ mod formats;
 mod lists;
 mod model_file;
 mod report;
+mod rerank;
 mod support;

@@ -1,4 +1,4 @@
-//! The model file: version 1 stays readable, and a bad file is refused.
+//! The model file: each version stays readable, and a bad file is refused.
 
 use bstr::ByteSlice;
 use mgcf_engine::serve::{List, Recommender, Similar};
@@ -32,6 +32,36 @@ fn the_version_1_file_gives_its_ids_and_recommendations() {
     assert_gives(from_history, [("sku-57", 0.017215), ("sku-29", 0.015872), ("sku-11", 0.015381)]);
     let similar = Similar::new(&model).unwrap().to("=SUM(A1)", 3).unwrap();
     assert_gives(similar, [("sku-60", 0.717058), ("sku-26", 0.680545), ("sku-37", 0.674944)]);
+}
+
+#[test]
+fn the_version_2_file_gives_its_blended_recommendations() {
+    let (desk, bytes) = (Desk::new(), include_bytes!("../fixtures/model-v2.safetensors"));
+    assert!(bytes.contains_str(r#""format_version":"2""#));
+    let model = Model::load(desk.put("old", bytes)).unwrap();
+    let recommender = Recommender::new(&model).unwrap();
+    for (list, expected) in [
+        (recommender.recommend("7", 3).unwrap(), [("13", 2.1227), ("25", 1.6636), ("35", 1.5763)]),
+        (recommender.for_history(&["3", "4", "9"], 3).unwrap().0, [("32", 3.1904), ("41", 2.9415), ("25", 2.7924)]),
+    ] {
+        // The hops are rounded to bfloat16, and instruction sets may differ by a step of that.
+        let same = |((item, found), (id, score)): ((_, f32), (&str, f32))| item == id && (found - score).abs() < 0.02;
+        assert!(list.hits.len() == 3 && list.items().zip(expected).all(same), "{:?}", list.hits);
+    }
+}
+
+#[test]
+fn older_checkpoints_are_resumed_with_their_own_settings() {
+    let desk = Desk::new();
+    let first = include_bytes!("../fixtures/checkpoint-v1.safetensors");
+    for (version, bytes) in [(1, &first[..]), (2, include_bytes!("../fixtures/checkpoint-v2.safetensors"))] {
+        assert!(bytes.contains_str(format!(r#""format_version":"{version}""#)));
+        std::fs::create_dir(desk.path(&version.to_string())).unwrap();
+        desk.put(&format!("{version}/checkpoint.safetensors"), bytes);
+        let summary = &json_lines(&desk.call(&format!("train --resume {version} --json"), 0).0.replace('\n', ""))[0];
+        assert!(summary["config"]["dim"] == 4 && summary["epochs"][1]["epoch"] == 2);
+        assert!(summary["config"]["rerank"] == false && summary["blend"].is_null() == (version == 1));
+    }
 }
 
 #[test]
@@ -79,7 +109,7 @@ fn a_newer_or_foreign_file_is_named_as_such() {
     desk.put("newer", FIXTURE.replace(r#""format_version":"1""#, r#""format_version":"9""#));
     desk.put("foreign", FIXTURE.replace("mgcf-engine model", "some other format"));
     desk.put("text", "user,item\n1,2\n");
-    desk.refuses("recommend newer --all", 1, "format version 9, and this release reads up to 2");
+    desk.refuses("recommend newer --all", 1, "format version 9, and this release reads up to 3");
     desk.refuses("evaluate foreign", 1, "not an mgcf-engine model");
     desk.refuses("export text --out vectors", 1, "is no model file");
     std::fs::rename(desk.path("run/model.safetensors"), desk.path("run/checkpoint.safetensors")).unwrap();

@@ -3,15 +3,15 @@
 use mgcf_engine::rank::Basis;
 use mgcf_engine::rank::blend::Blend;
 
-fn row(basis: &Basis<'_>, matrix: &[f32], index: usize) -> Vec<f64> {
+pub fn row(basis: &Basis<'_>, matrix: &[f32], index: usize) -> Vec<f64> {
     (0..basis.dim()).map(|at| matrix.get(index * basis.dim() + at).map_or(0.0, |&value| value.into())).collect()
 }
 
-fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-fn length(vector: &[f64]) -> f64 {
+pub fn length(vector: &[f64]) -> f64 {
     dot(vector, vector).sqrt().max(1e-300)
 }
 
@@ -35,6 +35,32 @@ fn graph_terms(basis: &Basis<'_>, hops: usize, history: &[(u32, f64)]) -> (Vec<f
     (to_items(&squares).into_iter().map(f64::sqrt).collect(), hops)
 }
 
+/// The sum of a history's rows, each with a weight, over the root of their number.
+fn summed(basis: &Basis<'_>, history: &[(u32, f64)]) -> Vec<f64> {
+    let rows: Vec<_> =
+        history.iter().map(|&(item, weight)| (row(basis, basis.history, item as usize), weight)).collect();
+    let root = (history.len().max(1) as f64).sqrt();
+    (0..basis.dim()).map(|at| rows.iter().map(|(row, weight)| weight * row[at] / root).sum()).collect()
+}
+
+fn unweighted(history: &[u32]) -> Vec<(u32, f64)> {
+    history.iter().map(|&item| (item, 1.0)).collect()
+}
+
+pub fn history_vector(basis: &Basis<'_>, history: &[u32]) -> Vec<f64> {
+    summed(basis, &unweighted(history))
+}
+
+/// The factor of the graph's terms, 1 / s.
+pub fn scale(basis: &Basis<'_>, history: &[u32]) -> f64 {
+    let outside =
+        graph_terms(basis, 0, &unweighted(history)).0.into_iter().zip(0..).filter(|(_, item)| !history.contains(item));
+    let mut outside: Vec<f64> = outside.map(|(term, _)| term).collect();
+    outside.sort_by(|a, b| b.total_cmp(a));
+    let top = outside.iter().take(20).sum::<f64>() / 20.0;
+    if top > 0.0 { 1.0 / top } else { 0.0 }
+}
+
 /// Every item's score for a `user` of the model, or for someone new, who has `history`. The history's item at place
 /// `nudged.0` counts `nudged.1` more than once, though not in any length or scale.
 fn nudged_scores(
@@ -44,27 +70,14 @@ fn nudged_scores(
     history: &[u32],
     nudged: (usize, f64),
 ) -> Vec<f64> {
-    let weighted = |extra: f64| -> Vec<(u32, f64)> {
-        (0..history.len()).map(|place| (history[place], 1.0 + if place == nudged.0 { extra } else { 0.0 })).collect()
-    };
-    let summed = |extra: f64| -> Vec<f64> {
-        let rows: Vec<_> =
-            weighted(extra).iter().map(|&(item, weight)| (row(basis, basis.history, item as usize), weight)).collect();
-        let root = (history.len().max(1) as f64).sqrt();
-        (0..basis.dim()).map(|at| rows.iter().map(|(row, weight)| weight * row[at] / root).sum()).collect()
-    };
-    let (from_history, moved) = (summed(0.0), summed(nudged.1));
+    let mut weighted = unweighted(history);
+    weighted.get_mut(nudged.0).into_iter().for_each(|(_, weight)| *weight += nudged.1);
+    let (from_history, moved) = (history_vector(basis, history), summed(basis, &weighted));
     let own = user.map_or(from_history.clone(), |user| row(basis, basis.users, user as usize));
     let own_moved: Vec<f64> = (0..own.len()).map(|at| own[at] + moved[at] - from_history[at]).collect();
 
-    let outside =
-        graph_terms(basis, 0, &weighted(0.0)).0.into_iter().zip(0..).filter(|(_, item)| !history.contains(item));
-    let mut outside: Vec<f64> = outside.map(|(term, _)| term).collect();
-    outside.sort_by(|a, b| b.total_cmp(a));
-    let top = outside.iter().take(20).sum::<f64>() / 20.0;
-    let scale = blend.neighbours.map_or(1.0, |_| if top > 0.0 { 1.0 / top } else { 0.0 });
-
-    let (neighbours, hops) = graph_terms(basis, blend.hops.len(), &weighted(nudged.1));
+    let scale = blend.neighbours.map_or(1.0, |_| scale(basis, history));
+    let (neighbours, hops) = graph_terms(basis, blend.hops.len(), &weighted);
     let score = |(item, count): (usize, u32)| {
         let vector = row(basis, basis.items, item);
         let norm = if vector.is_empty() { 1.0 } else { length(&vector) };

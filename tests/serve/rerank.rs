@@ -1,0 +1,128 @@
+//! Fitting a reranker, and serving with one.
+
+use std::ops::ControlFlow;
+
+use bstr::ByteSlice;
+use mgcf_engine::config::{Preset, Settings};
+use mgcf_engine::data::{Csr, Source, Synth};
+use mgcf_engine::random;
+use mgcf_engine::rank::Task;
+use mgcf_engine::rank::blend::{Blend, Choice, Reranker, rerank};
+use mgcf_engine::serve::Recommender;
+use mgcf_engine::store::Model;
+use mgcf_engine::train::{Event, Interrupted, Request, Run};
+use serde_json::Value;
+
+use crate::support::*;
+
+const TRAIN: &str = "train parts --preset best --dim 8 --epochs 2 --device cpu --json";
+
+/// Only items of middling popularity are held out in `parts`, which no weight of the degree can express.
+fn desk() -> Desk {
+    let (desk, pairs) = (Desk::new(), Synth { users: 800, items: 300, pairs: 20_000, seed: 1 }.generate().unwrap());
+    let (counts, mut files) = (pairs.column_counts(), [const { String::new() }; 3]);
+    for ((user, item), at) in pairs.pairs().zip(0..) {
+        let part =
+            if (40..90).contains(&counts[item as usize]) { random::below(1, at, 5).saturating_sub(2) } else { 0 };
+        files[part as usize] += &format!("{user},{item}\n");
+    }
+    std::fs::create_dir(desk.path("parts")).unwrap();
+    for (name, text) in ["train", "valid", "test"].into_iter().zip(files) {
+        desk.put(&format!("parts/{name}.csv"), text);
+    }
+    desk
+}
+
+fn json(desk: &Desk, line: &str) -> Value {
+    serde_json::from_str(&desk.call(line, 0).0).unwrap()
+}
+
+#[test]
+fn a_reranker_gains_on_test_and_is_what_is_served() {
+    let desk = desk();
+    let [with, without] = ["true", "false"].map(|on| json(&desk, &format!("{TRAIN} --rerank {on} --out {on}")));
+    assert!(with["reranked"] == true && without["reranked"] == false && with["blend"] == without["blend"]);
+    for part in ["valid", "test"] {
+        assert!(with[part]["ndcg@20"].as_f64().unwrap() > without[part]["ndcg@20"].as_f64().unwrap(), "{part}");
+    }
+    assert_eq!(json(&desk, "evaluate true -k 20 --json")["test"], with["test"]);
+    assert!(
+        desk.read("true/report.html").contains_str("reranker")
+            && !desk.read("false/report.html").contains_str("reranker")
+    );
+    for (run, version) in [("true", 3), ("false", 2)] {
+        let bytes = desk.read(&format!("{run}/model.safetensors"));
+        assert!(bytes.contains_str(format!(r#""format_version":"{version}""#)));
+    }
+
+    // A list is the same alone as among all, and its explanation does not change it.
+    let all = json_lines(&desk.call("recommend true --all --threads 9", 0).0);
+    let one = &json_lines(&desk.call("recommend true --user 650 --threads 1 --explain", 0).0)[0];
+    let among = all.iter().find(|list| list["user"] == "650").unwrap();
+    assert!(one["items"] == among["items"] && one["scores"] == among["scores"] && one["because"][0][0].is_string());
+}
+
+#[test]
+fn a_reranker_is_the_same_on_any_threads_through_a_stop_and_a_refit() {
+    let desk = desk();
+    json(&desk, &format!("{TRAIN} --threads 5 --out whole"));
+    let settings = Settings { preset: Preset::Best, dim: Some(8), epochs: Some(2), refit: true, ..Settings::default() };
+    let request = Request { source: Source::new(desk.path("parts")), settings, init: None, overwrite: false };
+    drop(Run::create(&desk.path("broken"), &request, CPU).unwrap());
+    // The first stop is while the reranker is fitted, and the second once the checkpoint holds it.
+    for in_refit in [false, true] {
+        let (mut starts, mut refitting) = (0, false);
+        let result = Run::resume(&desk.path("broken"), CPU).unwrap().finish(&mut |event| {
+            starts += usize::from(matches!(event, Event::Blending { done: 0, .. }));
+            refitting |= matches!(event, Event::Refitting { .. });
+            let stops = if in_refit { refitting } else { starts == 2 };
+            if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        assert!(result.is_err_and(|error| error.is::<Interrupted>()) && refitting == in_refit);
+    }
+    desk.call("train --resume broken", 0);
+    let [whole, broken] = ["whole", "broken"].map(|run| Model::load(desk.path(run)).unwrap().blend.unwrap());
+    assert!(whole.reranker.is_some() && whole == broken);
+}
+
+#[test]
+fn a_reranker_is_declined_where_it_can_only_learn_its_users_by_heart() {
+    let desk = desk();
+    json(&desk, &format!("{TRAIN} --rerank false --out plain"));
+    let model = Model::load(desk.path("plain")).unwrap();
+    let choice = Choice { blend: model.blend.clone(), valid: None };
+    let fitted = |held_out: &Csr, users, k| {
+        let task = Task::new(held_out, vec![&model.train], &model.train).sampled(users);
+        rerank(&cpu(), &model.basis(), (choice.clone(), k), &task, &[], |_, _| Ok(())).unwrap()
+    };
+    let items = model.items.len() as u32;
+    let noise = (0..400 * 30).map(|at| (at / 30, random::below(5, at, items)));
+    let noise = Csr::from_pairs(model.users.len(), model.items.len(), noise).without(&model.train);
+    assert!(fitted(&noise, 400, 20) == choice);
+    assert!(fitted(&model.valid, 800, 20) != choice);
+    assert!(fitted(&model.valid, 199, 20) == choice && fitted(&model.valid, 800, 129) == choice);
+    desk.refuses("train demo --rerank true", 2, "use --preset best or --hops");
+    desk.refuses("train demo --model filter --rerank false", 2, "--rerank does not apply to filter");
+}
+
+#[test]
+fn a_reranker_that_cannot_be_used_is_refused() {
+    let (desk, mut model) = (Desk::new(), fixture());
+    let sound = Reranker { means: vec![0.0; 47], factors: vec![1.0; 47], networks: vec![vec![0.1; 49 * 32]] };
+    model.blend = Some(Blend { reranker: Some(sound.clone()), ..Blend::fixed() });
+    model.save(desk.path("copy")).unwrap();
+    assert!(Model::load(desk.path("copy")).unwrap() == model);
+    assert_eq!(Recommender::new(&model).unwrap().for_history(&["sku-9"], 3).unwrap().0.hits.len(), 3);
+    for reranker in [
+        Reranker { means: vec![0.0; 46], ..sound.clone() },
+        Reranker { factors: vec![f32::NAN; 47], ..sound.clone() },
+        Reranker { networks: Vec::new(), ..sound.clone() },
+        Reranker { networks: vec![vec![1e30; 49 * 32]], ..sound.clone() },
+        Reranker { networks: vec![vec![0.1; 48 * 32]], ..sound.clone() },
+    ] {
+        model.blend = Some(Blend { reranker: Some(reranker), ..Blend::fixed() });
+        assert_fails(Recommender::new(&model), "weights cannot be used");
+        model.save(desk.path("copy")).unwrap();
+        assert_fails(Model::load(desk.path("copy")), "damaged in its settings");
+    }
+}
