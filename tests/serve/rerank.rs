@@ -23,7 +23,7 @@ fn desk() -> Desk {
     let (counts, mut files) = (pairs.column_counts(), [const { String::new() }; 3]);
     for ((user, item), at) in pairs.pairs().zip(0..) {
         let part =
-            if (40..90).contains(&counts[item as usize]) { random::below(1, at, 5).saturating_sub(2) } else { 0 };
+            if (70..150).contains(&counts[item as usize]) { random::below(1, at, 5).saturating_sub(2) } else { 0 };
         files[part as usize] += &format!("{user},{item}\n");
     }
     std::fs::create_dir(desk.path("parts")).unwrap();

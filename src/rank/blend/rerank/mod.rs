@@ -2,15 +2,16 @@
 //!
 //! It runs on the CPU whatever the device, as it sees only [`SHORTLIST`] items of each user.
 
-mod learn;
+mod fit;
+mod learner;
 mod ranking;
 mod signals;
 mod traits;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use learn::USER_BYTES;
-pub use learn::rerank;
+pub(crate) use fit::USER_BYTES;
+pub use fit::rerank;
 pub(in crate::rank) use ranking::Reranking;
 use signals::SIGNALS;
 pub use signals::SignalGroup;

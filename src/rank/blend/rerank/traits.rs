@@ -54,7 +54,7 @@ impl Traits {
 
     /// The traits of an item that has been [prepared](Self::prepare).
     pub fn of(&self, item: u32) -> &[f32; TRAITS] {
-        self.known[item as usize].wait()
+        self.known[item as usize].get().expect("the item was prepared")
     }
 
     /// Works out the traits of those of `items` that lack them.
