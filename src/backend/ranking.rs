@@ -82,6 +82,11 @@ impl Hit {
         self.0 == 0
     }
 
+    /// A list without the empty places at its end.
+    pub(crate) fn filled(list: &[Self]) -> &[Self] {
+        &list[..list.partition_point(|hit| !hit.is_empty())]
+    }
+
     /// The item.
     pub fn item(self) -> u32 {
         !self.0 as u32

@@ -26,7 +26,8 @@ impl<'a> Scorer<'a> {
         let kind = match blend {
             Some(blend) => {
                 let blender = Blender::new(device, &basis, blend, eligible)?;
-                let reranking = blend.reranker.as_ref().map(|reranker| Reranking::new(&basis, reranker, eligible));
+                let reranking =
+                    blend.reranker.as_ref().map(|reranker| Reranking::new(&basis, &blender, reranker, eligible));
                 Kind::Blend(blender, reranking.transpose()?.map(Box::new))
             }
             None => Kind::Dot(Ranker::new(device, basis.items, basis.dim(), eligible)?),

@@ -75,7 +75,7 @@ impl Shelf {
             return Ok(Vec::new());
         }
         let hits = top_k(self.longest(k))?;
-        let filled = |list: &[Hit]| list[..list.partition_point(|hit| !hit.is_empty()).min(k)].to_vec();
+        let filled = |list: &[Hit]| Hit::filled(&list[..list.len().min(k)]).to_vec();
         Ok(hits.chunks(self.longest(k)).map(filled).collect())
     }
 }

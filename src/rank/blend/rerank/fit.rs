@@ -53,9 +53,9 @@ pub fn rerank(
         report(0, block.queries.start)?;
         shortlists.add(&mut block).map(|_| ())
     })?;
+    let traits = Traits::new(basis, &blender)?;
     drop(blender);
 
-    let traits = Traits::new(basis)?;
     let signals = Signals::new(basis, &traits, Who::Users(users), &shortlists)?;
     // A user without a training pair gets no list, and so has nothing to teach.
     let list =

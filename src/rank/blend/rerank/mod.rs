@@ -59,11 +59,6 @@ impl Reranker {
     }
 }
 
-/// The part of a list that is not empty.
-fn filled(list: &[Hit]) -> &[Hit] {
-    &list[..list.partition_point(|hit| !hit.is_empty())]
-}
-
 /// A shortlist with the mean output of `networks` added to its scores, best first. All are then shifted so that the
 /// lowest score stays what it was, which keeps them above the items that missed the shortlist.
 fn reorder(pass: &mut Pass, networks: &[Vec<f32>], inputs: &[f32], shortlist: &[Hit]) -> Vec<Hit> {

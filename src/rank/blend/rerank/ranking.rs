@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::signals::{Shortlists, Signals};
 use super::traits::Traits;
-use super::{Reranker, SHORTLIST, filled, reorder};
+use super::{Reranker, SHORTLIST, reorder};
 use crate::backend::Hit;
 use crate::backend::cpu::network::Pass;
 use crate::data::Csr;
@@ -34,10 +34,10 @@ impl Shortlists {
 
 impl Reranking {
     /// Prepares to rank the `eligible` items.
-    pub fn new(basis: &Basis<'_>, reranker: &Reranker, eligible: &[u32]) -> Result<Self> {
+    pub fn new(basis: &Basis<'_>, blender: &Blender, reranker: &Reranker, eligible: &[u32]) -> Result<Self> {
         let mut marks = vec![false; basis.trained.columns()];
         eligible.iter().for_each(|&item| marks[item as usize] = true);
-        Ok(Self { reranker: reranker.clone(), traits: Traits::new(basis)?, eligible: marks })
+        Ok(Self { reranker: reranker.clone(), traits: Traits::new(basis, blender)?, eligible: marks })
     }
 
     /// As [`Blender::top_k`].
@@ -52,7 +52,7 @@ impl Reranking {
         let (mut shortlists, mut hits) = (Shortlists::default(), Vec::with_capacity(excluded.rows() * k));
         blender.rank(basis, who, |mut block| {
             let lists = (0..).zip(shortlists.add(&mut block)?.chunks(SHORTLIST));
-            let listed = lists.flat_map(|(row, list)| filled(list).iter().map(move |hit| (row, hit.item())));
+            let listed = lists.flat_map(|(row, list)| Hit::filled(list).iter().map(move |hit| (row, hit.item())));
             let excluded = block.rows(excluded);
             let taken = Csr::from_pairs(excluded.rows(), excluded.columns(), excluded.pairs().chain(listed));
             hits.extend(block.best(Among::Eligible, &taken, k)?);

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use super::SHORTLIST;
 use super::traits::{TRAITS, Traits};
-use super::{SHORTLIST, filled};
 use crate::backend::Hit;
 use crate::backend::cpu::likeness::{Columns, Likeness};
 use crate::data::Csr;
@@ -53,7 +53,7 @@ pub struct Shortlists {
 
 impl Shortlists {
     pub fn list(&self, query: usize) -> &[Hit] {
-        filled(&self.hits[query * SHORTLIST..][..SHORTLIST])
+        Hit::filled(&self.hits[query * SHORTLIST..][..SHORTLIST])
     }
 }
 

@@ -11,6 +11,7 @@ use crate::backend::cpu::likeness::{Columns, Directions};
 use crate::data::Csr;
 use crate::rank::Basis;
 use crate::rank::basis::{dot, length};
+use crate::rank::blend::Blender;
 use crate::rank::resident::{NotFinite, in_range};
 
 /// The traits of one item.
@@ -31,18 +32,17 @@ pub struct Traits {
 }
 
 impl Traits {
-    pub fn new(basis: &Basis<'_>) -> Result<Self> {
+    pub fn new(basis: &Basis<'_>, blender: &Blender) -> Result<Self> {
         ensure!(basis.dim() > 0, "the model has no vectors for its reranker");
         ensure!(in_range(basis.users), NotFinite);
-        let lengths = |vectors: &[f32]| vectors.par_chunks(basis.dim()).map(length).collect();
         let trained = basis.trained.occupied_columns();
         let stride = trained.len().div_ceil(MOST_OTHERS).max(1);
         Ok(Self {
             cpu: Cpu::new()?,
             known: vec![OnceLock::new(); basis.trained.columns()],
             by_item: basis.trained.transposed(),
-            user_lengths: lengths(basis.users),
-            item_lengths: lengths(basis.items),
+            user_lengths: basis.users.par_chunks(basis.dim()).map(length).collect(),
+            item_lengths: blender.lengths.clone(),
             others: trained.into_iter().step_by(stride).collect(),
             stride,
         })
