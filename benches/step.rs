@@ -78,6 +78,7 @@ fn run<B: Backend>(backend: &B, device: &Device, args: &Args, rank_after: Option
             Settings { dim: Some(config.dim), layers: Some(config.layers), ..Settings::default() }.resolve(&data)?;
         step = started(backend, &fast, &pairs)?;
         backend.repeat(rank_after * step.steps_per_epoch, || step.run(backend), |_| true)?;
+        backend.read(&step.state.clock)?;
     }
     let (seen, mut hits) = (Lists::upload(backend, &pairs)?, backend.zeros(pairs.rows() * config.k)?);
     let mut rankings = Vec::new();

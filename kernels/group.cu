@@ -1,5 +1,5 @@
-// A stable counting sort in five launches: count, two for the prefix sum, place, and rank. Atomics place a target's
-// entries in any order; ranking them by entry number then makes the result the same on every run.
+// A stable counting sort in a few launches: count, two for the prefix sum, place, and rank. Atomics place a target's
+// entries in any order; sorting them by entry number then makes the result the same on every run.
 #include "common.cuh"
 
 struct GroupArgs {
@@ -9,10 +9,11 @@ struct GroupArgs {
     Term* terms;
     u32* counts;       // keys; zero between calls
     u32* tile_totals;  // one for each SCAN_TILE keys
-    u32* placed;       // entries
+    u32 *placed, *merged;  // entries
     u32 keys, entries;
+    u64 run;  // a group's placed entries are in order within runs of this many
 };
-static_assert(sizeof(GroupArgs) == 72);
+static_assert(sizeof(GroupArgs) == 88);
 
 constexpr u32 SCAN_ROUNDS = 16, SCAN_TILE = THREADS * SCAN_ROUNDS;
 
@@ -70,12 +71,38 @@ KERNEL(group_place, GroupArgs, THREADS) {
     args.placed[args.offsets[target] + atomicSub(&args.counts[target], 1u) - 1] = thread_in_grid();
 }
 
+constexpr u32 MERGE_WAYS = 128, RANKED = ~0u;
+
+// How many of the rising values[begin .. end) are below `bound`.
+DEVICE u32 count_below(const u32* values, u32 begin, u32 end, u32 bound) {
+    u32 low = begin;
+    while (low < end) {
+        const u32 middle = low + (end - low) / 2;
+        if (values[middle] < bound) low = middle + 1;
+        else end = middle;
+    }
+    return low - begin;
+}
+
+// One pass of a merge sort within each group, which joins MERGE_WAYS runs into one. A group that is then one run is
+// written out, and marked so that later passes skip it; most end in the first pass.
 // One thread for each placed entry, so that neighbouring threads read the same group.
 KERNEL(group_rank, GroupArgs, THREADS) {
     if (thread_in_grid() >= args.entries) return;
-    const u32 entry = args.placed[thread_in_grid()], target = args.targets[entry];
-    const u32 begin = args.offsets[target], end = args.offsets[target + 1];
+    const u32 place = thread_in_grid(), entry = args.placed[place];
+    if (entry == RANKED) {
+        args.merged[place] = RANKED;
+        return;
+    }
+    const u32 target = args.targets[entry], first = args.offsets[target], size = args.offsets[target + 1] - first;
+    const u32 run = args.run, span = args.run * MERGE_WAYS < size ? run * MERGE_WAYS : size;
+    const u32 begin = first + (place - first) / span * span, end = min(begin + span, first + size);
     u32 rank = begin;
-    for (u32 at = begin; at < end; ++at) rank += args.placed[at] < entry;
-    args.terms[rank] = Term{args.sources[entry], args.weights[entry]};
+    if (run == 1) {
+        for (u32 at = begin; at < end; ++at) rank += args.placed[at] < entry;
+    } else {
+        for (u32 at = begin; at < end; at += run) rank += count_below(args.placed, at, min(at + run, end), entry);
+    }
+    if (span == size) args.terms[rank] = Term{args.sources[entry], args.weights[entry]};
+    args.merged[rank] = span == size ? RANKED : entry;
 }

@@ -51,4 +51,5 @@ DEVICE void select_at(const SelectArgs& args) {
     }
 }
 
-KERNEL_PAIR(select, SelectArgs, THREADS)
+// Without the second bound, ptxas aims at 64 registers before sm_80, and spills.
+KERNEL_PAIR(select, SelectArgs, THREADS, 6)

@@ -32,17 +32,26 @@ fetch() {
     echo "$*" >"$folder/.fetched"
 }
 
-# Sets `cuda` to the toolkit that build.rs will find, and fetches the pinned one if none is installed.
+# Sets `cuda` to the toolkit that build.rs will find. If none is installed it fetches one: CUDA 12, which serves
+# older drivers and cards, from conda-forge, or else NVIDIA's wheels, which have nvcc only for CUDA 13.
 need_cuda() {
     local nvcc
-    for nvcc in "${NVCC:-}" "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc" "$(command -v nvcc)" /usr/local/cuda/bin/nvcc; do
+    for nvcc in "${NVCC:-}" "${CUDA_HOME:+$CUDA_HOME/bin/nvcc}" "$(command -v nvcc)" /usr/local/cuda/bin/nvcc \
+        "$tools/cuda12/bin/nvcc"; do
         if [ -x "$nvcc" ] && [[ $("$nvcc" --version) =~ release\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 12)); then
             cuda=$(dirname "$(dirname "$(realpath "$nvcc")")")
             return
         fi
     done
+    if command -v micromamba >/dev/null; then
+        cuda=$tools/cuda12
+        echo "fetching CUDA 12's nvcc into $cuda" >&2
+        # Touching build.rs replaces a build from before the fetch.
+        micromamba create --yes --quiet --prefix "$cuda" --override-channels -c conda-forge \
+            'cuda-nvcc-impl=12.*' 'cuda-version=12.*' >&2 && touch "$root/build.rs" && return
+        rm -rf "$cuda"
+    fi
     cuda=$tools/cuda/nvidia/cu13
-    # A build from before the fetch has no kernels.
     [ -x "$cuda/bin/nvcc" ] || touch "$root/build.rs"
     # All five are pinned, or pip takes a newer nvvm whose PTX this ptxas refuses.
     fetch cuda --no-deps nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88 \

@@ -44,6 +44,12 @@ impl<B: Backend> Lists<B> {
         let (offsets, indices) = (backend.upload(matrix.offsets())?, backend.upload(matrix.indices())?);
         Ok(Self { rows: matrix.rows(), offsets, indices })
     }
+
+    /// The same, for lists that are used once. See [`Backend::upload_padded`].
+    pub fn upload_padded(backend: &B, matrix: &Csr) -> Result<Self> {
+        let (offsets, indices) = (backend.upload_padded(matrix.offsets())?, backend.upload_padded(matrix.indices())?);
+        Ok(Self { rows: matrix.rows(), offsets, indices })
+    }
 }
 
 /// A graph, usually the bipartite one. Nodes are the users and then the items, so item `i` is node `users + i`.

@@ -13,6 +13,7 @@ mod layout;
 mod memory;
 mod ops;
 mod ranking;
+mod self_test;
 
 use std::borrow::Cow;
 
@@ -21,7 +22,7 @@ use bytemuck::Pod;
 
 pub use buffers::{Batch, Clock, Graph, Groups, Lists, Parameter, Rows, SampleGradients, Term, Units};
 pub use dense::{Dense, DenseGradients, Form, Partials};
-pub use device::{Device, DeviceChoice};
+pub use device::{Device, DeviceChoice, Opening};
 pub use layers::{Layers, Pooling};
 pub use layout::{BLOCK, Layout, MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, MIN_TEMPERATURE, PANEL, Precision};
 pub use memory::{Memory, Tally, ensure_fits, host_free_bytes};
@@ -39,9 +40,25 @@ pub trait Backend: Memory + Send + Sync + 'static {
     /// Waits for earlier operations, and gives a buffer's contents.
     fn read<'a, T: Pod + Send + Sync>(&self, from: &'a Self::Buffer<T>) -> Result<Cow<'a, [T]>>;
 
+    /// Copies the bytes of `from` into `to`, from its element `at` on, without leaving the device. Returns where in
+    /// `to` they end.
+    fn copy<T: Pod + Send + Sync, U: Pod + Send + Sync>(
+        &self,
+        from: &Self::Buffer<T>,
+        to: &mut Self::Buffer<U>,
+        at: usize,
+    ) -> Result<usize>;
+
     /// A new buffer that holds `values`.
     fn upload<T: Pod + Send + Sync>(&self, values: &[T]) -> Result<Self::Buffer<T>> {
         let mut buffer = self.zeros(values.len())?;
+        self.write(&mut buffer, 0, values)?;
+        Ok(buffer)
+    }
+
+    /// The same, followed by zeros up to a power of two, so that uploads of many lengths reuse a few allocations.
+    fn upload_padded<T: Pod + Send + Sync>(&self, values: &[T]) -> Result<Self::Buffer<T>> {
+        let mut buffer = self.zeros(values.len().next_power_of_two())?;
         self.write(&mut buffer, 0, values)?;
         Ok(buffer)
     }
@@ -66,8 +83,10 @@ pub trait Backend: Memory + Send + Sync + 'static {
     /// An upper bound on the memory of such a plan.
     fn schedule_bytes(nodes: usize, edges: usize, layout: Layout) -> u64;
 
-    /// Runs `step` up to `times` times, waits for it, and returns how often it ran. `proceed` is told the count
-    /// now and then, and can stop the run. A GPU records `step` once and replays it, so `step` must not
+    /// Runs `step` up to `times` times, and returns how often it ran; the next read waits for the last of them.
+    /// `proceed` is told the count now and then, and can stop the run.
+    ///
+    /// A GPU records `step` once and replays it, so `step` must not
     /// allocate, read, write, or depend on anything on the host that changes.
     fn repeat(
         &self,

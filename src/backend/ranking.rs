@@ -1,8 +1,9 @@
 //! The data that ranking works on.
 
+use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
-use super::{Memory, Rows};
+use super::{Backend, Memory, Rows};
 
 /// Rows of f32 values, with their lengths.
 pub struct Vectors<M: Memory> {
@@ -12,6 +13,15 @@ pub struct Vectors<M: Memory> {
     pub values: M::Buffer<f32>,
     /// The length of each.
     pub lengths: M::Buffer<f32>,
+}
+
+impl<B: Backend> Vectors<B> {
+    /// Takes the lengths of `count` rows of `dim` values.
+    pub fn new(backend: &B, values: B::Buffer<f32>, count: usize, dim: usize) -> Result<Self> {
+        let mut lengths = backend.zeros(count)?;
+        backend.lengths(&values, dim, &mut lengths)?;
+        Ok(Self { dim, values, lengths })
+    }
 }
 
 /// Item vectors arranged for ranking: longest first, so that a query can stop once no later item can enter its list.

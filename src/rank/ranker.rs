@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::resident::{catalogue, measure, top_k};
 use crate::backend::cpu::Cpu;
 use crate::backend::cuda::Cuda;
-use crate::backend::{Backend, Catalogue, Device, Hit};
+use crate::backend::{Backend, Catalogue, Device, Hit, Vectors};
 use crate::data::Csr;
 
 /// Ranks a fixed set of items for any queries. Every device gives the same lists and scores.
@@ -20,7 +20,7 @@ impl Ranker {
     /// Prepares to rank the `eligible` rows of an items × `dim` matrix.
     pub fn new(device: &Device, vectors: &[f32], dim: usize, eligible: &[u32]) -> Result<Self> {
         fn on<B: Backend>(backend: &B, vectors: &[f32], dim: usize, eligible: &[u32]) -> Result<Catalogue<B>> {
-            let vectors = measure(backend, backend.upload(vectors)?, vectors.len() / dim, dim)?;
+            let vectors = Vectors::new(backend, backend.upload(vectors)?, vectors.len() / dim, dim)?;
             catalogue(backend, &vectors, eligible.iter().map(|&item| (item, item)))
         }
         Ok(Self(match device {

@@ -25,21 +25,22 @@ pub fn in_range(values: &[f32]) -> bool {
     values.chunks(1024).all(|values| values.iter().fold(true, |all, value| all & (value.abs() < 1e17)))
 }
 
-/// Takes the lengths of `count` rows of `dim` values.
+/// Takes the lengths of `count` rows of `dim` values, and checks that they are finite.
 pub fn measure<B: Backend>(backend: &B, values: B::Buffer<f32>, count: usize, dim: usize) -> Result<Vectors<B>> {
-    let mut lengths = backend.zeros(count)?;
-    backend.lengths(&values, dim, &mut lengths)?;
-    ensure!(in_range(&backend.read(&lengths)?), NotFinite);
-    Ok(Vectors { dim, values, lengths })
+    let vectors = Vectors::new(backend, values, count, dim)?;
+    ensure!(in_range(&backend.read(&vectors.lengths)?), NotFinite);
+    Ok(vectors)
 }
 
-/// Arranges items for ranking. `items` gives, for each row of `vectors` that is to be ranked, the row and its item.
+/// Checks that all `vectors` are finite, and arranges items for ranking.
+/// `items` gives, for each row of `vectors` that is to be ranked, the row and its item.
 pub fn catalogue<B: Backend>(
     backend: &B,
     vectors: &Vectors<B>,
     items: impl Iterator<Item = (u32, u32)>,
 ) -> Result<Catalogue<B>> {
     let (dim, lengths) = (vectors.dim, backend.read(&vectors.lengths)?);
+    ensure!(in_range(&lengths), NotFinite);
     let mut order: Vec<_> = items.map(|(row, item)| (Hit::new(item, lengths[row as usize]), row)).collect();
     order.par_sort_unstable_by(|a, b| b.0.cmp(&a.0));
     // A sum of 512 products is off by at most 512 × 2⁻²⁴ of the product of the lengths.
@@ -59,7 +60,7 @@ pub fn top_k<B: Backend>(
     k: usize,
 ) -> Result<Vec<Hit>> {
     assert!(k > 0 && queries.dim == catalogue.dim);
-    let (excluded, mut hits) = (Lists::upload(backend, excluded)?, backend.zeros(excluded.rows() * k)?);
+    let (excluded, mut hits) = (Lists::upload_padded(backend, excluded)?, backend.zeros(excluded.rows() * k)?);
     backend.top_k(queries, catalogue, TopK { excluded: &excluded, k, hits: &mut hits })?;
     Ok(backend.read(&hits)?.into_owned())
 }

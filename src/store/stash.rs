@@ -1,17 +1,17 @@
-//! An array that is put aside: in memory if it is small, and otherwise in a temporary file without a name.
+//! An array that is put aside in a temporary file without a name.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use tempfile::SpooledTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// The most bytes that are kept in memory.
+/// An array of up to this many bytes is better kept in memory.
 pub const IN_MEMORY: usize = 256 << 20;
 
 pub struct Stash {
-    file: SpooledTempFile,
+    file: File,
     /// The number of values.
     pub len: usize,
     /// The XXH3 of their bytes.
@@ -19,17 +19,17 @@ pub struct Stash {
 }
 
 impl Stash {
-    /// A large array goes to `folder`.
     pub fn new(values: &[f32], folder: &Path) -> Result<Self> {
-        let (mut file, bytes) = (tempfile::spooled_tempfile_in(IN_MEMORY, folder), bytemuck::cast_slice(values));
-        file.write_all(bytes).with_context(|| format!("cannot write a temporary file in {}", folder.display()))?;
+        let bytes = bytemuck::cast_slice(values);
+        let file = tempfile::tempfile_in(folder).and_then(|mut file| file.write_all(bytes).map(|()| file));
+        let file = file.with_context(|| format!("cannot write a temporary file in {}", folder.display()))?;
         Ok(Self { file, len: values.len(), checksum: xxh3_64(bytes) })
     }
 
     /// The values' bytes, from the start.
-    pub fn reader(&mut self) -> Result<impl BufRead> {
-        self.file.rewind()?;
-        Ok(BufReader::with_capacity(1 << 20, &mut self.file))
+    pub fn reader(&self) -> Result<impl BufRead> {
+        (&self.file).rewind()?;
+        Ok(BufReader::with_capacity(1 << 20, &self.file))
     }
 }
 
@@ -40,11 +40,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_array_too_large_for_memory_reads_back_twice() {
-        let (folder, values) =
-            (tempfile::tempdir().unwrap(), (0..=IN_MEMORY / 4).map(|n| n as f32).collect::<Vec<_>>());
-        let mut stash = Stash::new(&values, folder.path()).unwrap();
-        assert!(stash.file.is_rolled() && folder.path().read_dir().unwrap().next().is_none());
+    fn an_array_reads_back_twice() {
+        let (folder, values) = (tempfile::tempdir().unwrap(), (0..1 << 19).map(|n| n as f32).collect::<Vec<_>>());
+        let stash = Stash::new(&values, folder.path()).unwrap();
+        assert!(folder.path().read_dir().unwrap().next().is_none());
         for _ in 0..2 {
             let mut bytes = Vec::new();
             stash.reader().unwrap().read_to_end(&mut bytes).unwrap();

@@ -1,8 +1,9 @@
 //! Safetensors files with a format version, a JSON document and checksums in their metadata.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::{BufRead, Read};
+use std::io::{BufRead, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -72,9 +73,18 @@ impl<'a> Tensor<'a> {
         Self { name: name.into(), dtype: T::DTYPE, shape, checksum: xxh3_64(bytes), bytes: Box::new(bytes) }
     }
 
-    pub fn stashed(name: &str, stash: &'a mut Stash, columns: usize) -> Result<Self> {
+    pub fn stashed(name: &str, stash: &'a Stash, columns: usize) -> Result<Self> {
         let (shape, checksum) = (vec![stash.len / columns, columns], stash.checksum);
         Ok(Self { name: name.into(), dtype: Dtype::F32, shape, checksum, bytes: Box::new(stash.reader()?) })
+    }
+
+    pub fn matrix_of(name: &str, values: Cow<'a, [f32]>, columns: usize) -> Self {
+        let Tensor { name, dtype, shape, checksum, .. } = Tensor::matrix(name, &values, columns);
+        let bytes: Cow<'a, [u8]> = match values {
+            Cow::Borrowed(values) => bytemuck::cast_slice(values).into(),
+            Cow::Owned(values) => bytemuck::cast_slice(&values).to_vec().into(),
+        };
+        Self { name, dtype, shape, checksum, bytes: Box::new(Cursor::new(bytes)) }
     }
 
     pub fn matrix<T: Element>(name: &str, values: &'a [T], columns: usize) -> Self {

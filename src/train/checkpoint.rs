@@ -12,7 +12,6 @@ use crate::config::Config;
 use crate::data::Source;
 use crate::model::weight_rows;
 use crate::rank::blend::Choice;
-use crate::store::stash::Stash;
 use crate::store::tensors::{self, Kind, Reader, Tensor};
 use crate::summary::Epoch;
 
@@ -56,13 +55,6 @@ pub struct Content {
     pub progress: Progress,
 }
 
-/// The trained values of one epoch.
-pub struct Best<Table = Stash> {
-    /// As [`Engine::read`] gives it.
-    pub table: Table,
-    pub weights: Vec<f32>,
-}
-
 /// The checkpoint of one run.
 pub struct Checkpoint {
     path: PathBuf,
@@ -100,18 +92,19 @@ impl Checkpoint {
     }
 
     /// Writes the whole state.
-    pub fn save(&mut self, progress: &mut Progress, engine: &dyn Engine, best: Option<&mut Best>) -> Result<()> {
+    pub fn save(&mut self, progress: &mut Progress, engine: &dyn Engine) -> Result<()> {
         let began = Instant::now();
-        let (nodes, stride, clock) = (&engine.order().nodes, self.origin.config.layout().stride(), engine.clock()?);
-        let tables = PARTS.iter().map(|&(name, part)| Ok((name, engine.read(part)?))).collect::<Result<Vec<_>>>()?;
+        let (stride, clock) = (self.origin.config.layout().stride(), engine.clock());
+        let (nodes, best) = (&engine.order().nodes, engine.best()?);
         let mut weights =
             WEIGHTS.iter().map(|&(name, part)| Ok((name, engine.weights(part)?))).collect::<Result<Vec<_>>>()?;
         let mut state = vec![Tensor::list("nodes", nodes), Tensor::list("clock", bytemuck::bytes_of(&clock))];
-        state.extend(tables.iter().map(|(name, table)| Tensor::matrix(name, table, stride)));
-        if let Some(best) = best {
-            state.push(Tensor::stashed("best_table", &mut best.table, stride)?);
-            weights.push(("best_weights", best.weights.clone()));
+        for (name, part) in PARTS {
+            state.push(Tensor::matrix_of(name, engine.read(part)?, stride));
         }
+        let (best_table, best_weights) = best.unzip();
+        state.extend(best_table);
+        weights.extend(best_weights.map(|values| ("best_weights", values)));
         state.extend(
             weights.iter().filter(|(_, values)| !values.is_empty()).map(|(name, values)| Tensor::list(name, values)),
         );
@@ -126,16 +119,15 @@ impl Checkpoint {
     }
 }
 
-/// Puts a saved state into an engine, and returns the best epoch's values. The file lists its own order of the
+/// Puts a saved state into an engine. The file lists its own order of the
 /// nodes, so it does not depend on the engine's.
-pub fn restore(file: &Reader, engine: &mut dyn Engine, config: &Config) -> Result<Option<Best<Vec<f32>>>> {
+pub fn restore(file: &Reader, engine: &mut dyn Engine, config: &Config, folder: &Path) -> Result<()> {
     let (stride, count) = (config.layout().stride(), weight_rows(config).len() * config.dim);
-    let weights = |name| {
+    let weights = |name: &str| {
         let values: Vec<f32> = if count == 0 { Vec::new() } else { file.list(name)? };
         ensure!(values.len() == count, file.damaged("its weights"));
         Ok(values)
     };
-    WEIGHTS.into_iter().try_for_each(|(name, part)| engine.set_weights(part, &weights(name)?))?;
     let nodes: Vec<u32> = file.list("nodes")?;
     let order = engine.order();
     ensure!(nodes.iter().all(|&node| order.position(node).is_some()), "the checkpoint has other nodes than the data");
@@ -144,18 +136,18 @@ pub fn restore(file: &Reader, engine: &mut dyn Engine, config: &Config) -> Resul
     let row = |node: u32| row_of_node[node as usize];
     ensure!(order.nodes.iter().all(|&node| row(node) != usize::MAX), "the checkpoint lacks nodes that the data has");
 
-    for (name, part) in PARTS {
-        let table: Vec<f32> = file.matrix(name, nodes.len(), stride)?;
+    let load = |engine: &mut dyn Engine, part, [table, dense]: [&str; 2]| {
+        let table: Vec<f32> = file.matrix(table, nodes.len(), stride)?;
         engine.write(part, &|node, out| out.copy_from_slice(&table[row(node) * stride..][..out.len()]))?;
+        engine.set_weights(part, &weights(dense)?)
+    };
+    if file.has("best_table") {
+        load(engine, Part::Values, ["best_table", "best_weights"])?;
+        engine.keep_best(folder)?;
+    }
+    for ((table, part), (dense, _)) in PARTS.into_iter().zip(WEIGHTS) {
+        load(engine, part, [table, dense])?;
     }
     let clock = bytemuck::try_pod_read_unaligned::<Clock>(&file.list::<u8>("clock")?);
-    engine.set_clock(clock.ok().context("the checkpoint's clock is damaged")?)?;
-    if !file.has("best_table") {
-        return Ok(None);
-    }
-    let best: Vec<f32> = file.matrix("best_table", nodes.len(), stride)?;
-    let reordered =
-        || engine.order().nodes.iter().flat_map(|&node| &best[row(node) * stride..][..stride]).copied().collect();
-    let table = if nodes == engine.order().nodes { best } else { reordered() };
-    Ok(Some(Best { table, weights: weights("best_weights")? }))
+    engine.set_clock(clock.ok().context("the checkpoint's clock is damaged")?)
 }

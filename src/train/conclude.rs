@@ -1,7 +1,6 @@
 //! The end of a run: the model's arrays, the test score and the summary.
 
 use std::borrow::Cow;
-use std::io::Read;
 
 use anyhow::{Result, ensure};
 
@@ -19,7 +18,7 @@ use crate::summary::Summary;
 /// Takes the model out of an engine that has trained on `pairs`, if it trains at all, and scores it on test.
 pub fn conclude(mut session: Session<'_>, engine: Option<Box<dyn Engine>>, pairs: &Csr) -> Result<(Tables, Summary)> {
     let Session { config, data, device, .. } = session;
-    let mut tables = engine.map(|engine| Tables::of(&mut session, engine, pairs)).transpose()?.unwrap_or_default();
+    let mut tables = engine.map(|engine| Tables::of(&session, engine, pairs)).transpose()?.unwrap_or_default();
     if session.progress.choice.is_none() {
         blending::settle(&mut session, &tables)?;
     }
@@ -78,28 +77,16 @@ pub struct Tables {
 
 impl Tables {
     /// The best epoch's tables, or without validation the last one's.
-    pub fn of(session: &mut Session<'_>, mut engine: Box<dyn Engine>, pairs: &Csr) -> Result<Self> {
+    pub fn of(session: &Session<'_>, mut engine: Box<dyn Engine>, pairs: &Csr) -> Result<Self> {
         let (dim, stride) = (session.config.dim, session.config.layout().stride());
         engine.retire()?;
         let nodes: Vec<u32> = (0..(pairs.rows() + pairs.columns()) as u32).collect();
         let mut table = vec![0.0; nodes.len() * dim];
-        let mut unpack = |rows: &mut dyn Read| {
-            let mut row = vec![0.0f32; stride];
-            engine.order().nodes.iter().try_for_each(|&node| {
-                rows.read_exact(bytemuck::cast_slice_mut(&mut row))?;
-                table[node as usize * dim..][..dim].copy_from_slice(&row[..dim]);
-                anyhow::Ok(())
-            })
-        };
-        let weights = match session.best.take() {
-            Some(mut best) => unpack(&mut best.table.reader()?).map(|()| best.weights)?,
-            None => {
-                unpack(&mut bytemuck::cast_slice::<f32, u8>(&engine.read(Part::Values)?))?;
-                engine.weights(Part::Values)?
-            }
-        };
-        engine.set_weights(Part::Values, &weights)?;
-        engine.write(Part::Values, &|node, row| row.copy_from_slice(&table[node as usize * dim..][..dim]))?;
+        engine.restore_best()?;
+        for (&node, row) in engine.order().nodes.iter().zip(engine.read(Part::Values)?.chunks(stride)) {
+            table[node as usize * dim..][..dim].copy_from_slice(&row[..dim]);
+        }
+        let weights = engine.weights(Part::Values)?;
         engine.propagate()?;
 
         let (user_nodes, item_nodes) = nodes.split_at(pairs.rows());

@@ -1,23 +1,27 @@
 //! A [`Step`] behind an interface that names no device, and that numbers nodes as the data set does.
 
 use std::borrow::Cow;
+use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rayon::prelude::*;
 
 use super::order::Order;
 use super::step::Step;
-use crate::backend::{Backend, Clock, Device, Layers, Memory, Parameter};
+use crate::backend::{Backend, Clock, Device, Layers, Memory, Parameter, Vectors};
 use crate::config::Config;
 use crate::data::Csr;
 use crate::model::{PairLoss, WeightRow, weight_rows};
 use crate::rank::Task;
-use crate::rank::resident::{catalogue, measure, top_k};
+use crate::rank::resident::{catalogue, top_k};
+use crate::store::stash::{IN_MEMORY, Stash};
+use crate::store::tensors::Tensor;
 use crate::summary::Metrics;
 
 /// The rows that pass between host and device at a time.
-const ROWS: usize = 1 << 14;
+const ROWS: usize = 1 << 16;
 
 /// One of a parameter's three arrays.
 #[derive(Clone, Copy)]
@@ -50,7 +54,8 @@ pub trait Engine: Send {
     /// Takes steps of one epoch, as [`Backend::repeat`] does.
     fn train(&mut self, steps: usize, proceed: &mut dyn FnMut(usize) -> bool) -> Result<usize>;
 
-    fn clock(&self) -> Result<Clock>;
+    /// The clock, as the last steps left it.
+    fn clock(&self) -> Clock;
 
     fn set_clock(&mut self, clock: Clock) -> Result<()>;
 
@@ -77,6 +82,15 @@ pub trait Engine: Send {
     /// Propagates, and scores the vectors on held-out pairs where they are.
     fn score(&mut self, task: &Task<'_>, k: usize) -> Result<Option<Metrics>>;
 
+    /// Puts the table and the weights aside as the best. A large table goes to a temporary file in `folder`.
+    fn keep_best(&mut self, folder: &Path) -> Result<()>;
+
+    /// What was put aside, as tensors of a checkpoint.
+    fn best(&self) -> Result<Option<(Tensor<'_>, Vec<f32>)>>;
+
+    /// Goes back to what was put aside, if anything was.
+    fn restore_best(&mut self) -> Result<()>;
+
     /// Frees Adam's moments. No step may follow.
     fn retire(&mut self) -> Result<()>;
 }
@@ -100,6 +114,15 @@ struct Running<B: Backend> {
     step: Step<B>,
     order: Order,
     weight_rows: Vec<WeightRow>,
+    /// The host's copy.
+    clock: Clock,
+    best: Option<(Kept<B>, B::Buffer<f32>)>,
+}
+
+/// A copy of the table.
+enum Kept<B: Backend> {
+    OnDevice(B::Buffer<f32>),
+    InFile(Stash),
 }
 
 impl<B: Backend> Running<B> {
@@ -109,7 +132,22 @@ impl<B: Backend> Running<B> {
     {
         let (order, pairs) = Order::of(pairs);
         let step = Step::new(backend, config, &pairs)?;
-        Ok(Self { backend: backend.clone(), step, order, weight_rows: weight_rows(config) })
+        Ok(Self {
+            backend: backend.clone(),
+            step,
+            order,
+            weight_rows: weight_rows(config),
+            clock: Clock::start(config.lr as f32, config.epsilon as f32),
+            best: None,
+        })
+    }
+
+    fn unpadded(&self, weights: &B::Buffer<f32>) -> Result<Vec<f32>> {
+        if self.weight_rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (padded, dim) = (self.backend.read(weights)?, self.step.layers().layout().dim);
+        Ok(self.weight_rows.iter().flat_map(|row| &padded[row.at..row.at + dim]).copied().collect())
     }
 
     /// Shows `take` each node's row of `out` and its position with its pooled vector, if it has pairs.
@@ -145,15 +183,18 @@ impl<B: Backend> Engine for Running<B> {
     }
 
     fn train(&mut self, steps: usize, proceed: &mut dyn FnMut(usize) -> bool) -> Result<usize> {
-        self.step.begin_epoch(&self.backend)?;
-        self.backend.repeat(steps, || self.step.run(&self.backend), proceed)
+        self.step.encoder.begin_epoch(&self.backend, self.clock.step / self.step.steps_per_epoch as u64)?;
+        let done = self.backend.repeat(steps, || self.step.run(&self.backend), proceed)?;
+        self.clock = self.backend.read(&self.step.state.clock)?[0];
+        Ok(done)
     }
 
-    fn clock(&self) -> Result<Clock> {
-        self.backend.read(&self.step.state.clock)?.first().copied().context("no clock")
+    fn clock(&self) -> Clock {
+        self.clock
     }
 
     fn set_clock(&mut self, clock: Clock) -> Result<()> {
+        self.clock = clock;
         self.backend.write(&mut self.step.state.clock, 0, &[clock])
     }
 
@@ -172,8 +213,7 @@ impl<B: Backend> Engine for Running<B> {
     }
 
     fn weights(&self, part: Part) -> Result<Vec<f32>> {
-        let (padded, dim) = (self.backend.read(part.of(&self.step.state.weights))?, self.step.layers().layout().dim);
-        Ok(self.weight_rows.iter().flat_map(|row| &padded[row.at..row.at + dim]).copied().collect())
+        self.unpadded(part.of(&self.step.state.weights))
     }
 
     fn set_weights(&mut self, part: Part, weights: &[f32]) -> Result<()> {
@@ -211,16 +251,57 @@ impl<B: Backend> Engine for Running<B> {
         self.propagate()?;
         let (backend, layers, order, users) =
             (&self.backend, self.step.layers(), &self.order, self.step.state.graph.users);
-        let vectors =
-            |positions: &[u32]| measure(backend, layers.pool(backend, positions)?, positions.len(), layers.width());
-        let positions: Vec<u32> = (users as u32..order.nodes.len() as u32).collect();
+        // The task ignores the list of a user without pairs, so any vector serves.
+        let place = |users: &[u32]| users.iter().map(|&user| order.position(user).unwrap_or(0)).collect::<Vec<_>>();
+        let vectors = |nodes: &[u32]| Vectors::new(backend, layers.pool(backend, nodes)?, nodes.len(), layers.width());
+        // The users come along so that one read shows all vectors to be finite.
+        let nodes: Vec<u32> = (users as u32..order.nodes.len() as u32).chain(place(task.users())).collect();
         let items = (0..).zip(order.nodes[users..].iter().map(|node| node - order.first_item));
-        let items = catalogue(backend, &vectors(&positions)?, items)?;
-        task.score(&[k], |users, excluded, k| {
-            // The task ignores the list of a user without pairs, so any vector serves.
-            let positions: Vec<u32> = users.iter().map(|&user| order.position(user).unwrap_or(0)).collect();
-            top_k(backend, &items, &vectors(&positions)?, excluded, k)
-        })
+        let items = catalogue(backend, &vectors(&nodes)?, items)?;
+        task.score(&[k], |users, excluded, k| top_k(backend, &items, &vectors(&place(users))?, excluded, k))
+    }
+
+    fn keep_best(&mut self, folder: &Path) -> Result<()> {
+        let (backend, state) = (&self.backend, &self.step.state);
+        let copy = |parameter: &Parameter<B>| {
+            let mut copy = backend.zeros(parameter.len)?;
+            backend.copy(&parameter.values, &mut copy, 0).map(|_| copy)
+        };
+        self.best = None;
+        let table = match size_of::<f32>() * state.table.len <= IN_MEMORY {
+            true => Kept::OnDevice(copy(&state.table)?),
+            false => Kept::InFile(Stash::new(&backend.read(&state.table.values)?, folder)?),
+        };
+        self.best = Some((table, copy(&state.weights)?));
+        Ok(())
+    }
+
+    fn best(&self) -> Result<Option<(Tensor<'_>, Vec<f32>)>> {
+        let weights = self.best.as_ref().map(|best| self.unpadded(&best.1)).transpose()?;
+        let stride = self.step.layers().layout().stride();
+        let table = self.best.as_ref().map(|best| match &best.0 {
+            Kept::OnDevice(table) => Ok(Tensor::matrix_of("best_table", self.backend.read(table)?, stride)),
+            Kept::InFile(stash) => Tensor::stashed("best_table", stash, stride),
+        });
+        Ok(table.transpose()?.zip(weights))
+    }
+
+    fn restore_best(&mut self) -> Result<()> {
+        let (backend, state) = (&self.backend, &mut self.step.state);
+        let Some((table, weights)) = self.best.take() else { return Ok(()) };
+        backend.copy(&weights, &mut state.weights.values, 0)?;
+        match table {
+            Kept::OnDevice(table) => _ = backend.copy(&table, &mut state.table.values, 0)?,
+            Kept::InFile(stash) => {
+                let (mut file, mut piece) = (stash.reader()?, vec![0.0f32; 1 << 20]);
+                for at in (0..state.table.len).step_by(piece.len()) {
+                    piece.truncate(state.table.len - at);
+                    file.read_exact(bytemuck::cast_slice_mut(&mut piece))?;
+                    backend.write(&mut state.table.values, at, &piece)?;
+                }
+            }
+        }
+        self.step.reload(backend)
     }
 
     fn retire(&mut self) -> Result<()> {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::step::Step;
 use crate::backend::cpu::Cpu;
 use crate::backend::cuda::Cuda;
-use crate::backend::{Device, DeviceChoice, ensure_fits, host_free_bytes};
+use crate::backend::{Device, Opening, ensure_fits, host_free_bytes};
 use crate::config::Config;
 use crate::data::Dataset;
 use crate::model::Size;
@@ -25,7 +25,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(choice: DeviceChoice, config: &Config, data: &Dataset) -> Result<Self> {
+    pub fn new(opening: Opening, config: &Config, data: &Dataset) -> Result<Self> {
         let pairs = data.train.len() + if config.refit { data.valid.len() } else { 0 };
         let size = Size { users: data.users.len(), items: data.items.len(), pairs, samples: pairs };
         let nodes = (size.users + size.items) as u64;
@@ -34,8 +34,9 @@ impl Plan {
         // The filter runs once the step is freed, beside the model's tables.
         let filter = config.hops.map_or(0, |hops| blend::bytes(hops, [size.users, size.items, pairs], config.width()));
         let on_gpu = if config.trains() { Step::<Cuda>::bytes(config, size)? } else { 0 };
-        let (device, reason) = Device::choose(choice, on_gpu.max(filter) + 2 * items + SLACK)?;
-        let best = if config.valid_users > 0 { table.min(stash::IN_MEMORY as u64) } else { 0 };
+        let best = if config.valid_users > 0 && table <= stash::IN_MEMORY as u64 { table } else { 0 };
+        let scored = (config.valid_users * 4 * config.width()) as u64;
+        let (device, reason) = opening.finish((on_gpu + best).max(filter) + 2 * items + scored + SLACK)?;
         let training = match device {
             _ if !config.trains() => 0,
             // The model's tables take the place of Adam's moments at the end.
@@ -47,7 +48,7 @@ impl Plan {
         // Other graphs are built in main memory, both ways round.
         let building = if config.model.has_own_graphs() { 20 * config.edges(size.nodes(), pairs) } else { 8 * pairs };
         let joined = nodes * 4 * (config.width() - config.dim) as u64;
-        let passing = (2 * items + joined).max(building as u64);
+        let passing = (2 * items + scored + joined).max(building as u64);
         let choosing =
             config.hops.map_or(0, |_| config.valid_users * blend::choosing_bytes(config.rerank, config.width()));
         let host_bytes = training.max(filter + choosing as u64 + 2 * table) + best + passing + 12 * nodes + SLACK;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::checkpoint::{Checkpoint, Content, Origin, Progress};
 use super::{Hardware, Observer, Trainer};
-use crate::backend::DeviceChoice;
+use crate::backend::{DeviceChoice, Opening};
 use crate::config::{Config, Settings};
 use crate::data::{Dataset, Source};
 use crate::store::folder::{CHECKPOINT, Folder, MODEL, REPORT, SUMMARY, read_json};
@@ -53,11 +53,9 @@ impl Run {
     ) -> Result<Self> {
         request.settings.check()?;
         let existing = Folder::claim_existing(path, request.overwrite)?;
-        let data = load(&request.source)?;
-        let trainer = match &request.init {
-            Some(earlier) => Trainer::from_model(data, &request.settings, hardware, Model::load(earlier)?)?,
-            None => Trainer::new(data, &request.settings, hardware)?,
-        };
+        let device = Opening::start(hardware.device)?;
+        let (data, earlier) = (load(&request.source)?, request.init.as_ref().map(Model::load).transpose()?);
+        let trainer = Trainer::on(device, data, &request.settings, hardware, earlier)?;
         let origin = Origin {
             source: request.source.absolute()?,
             init: request.init.as_ref().map(std::path::absolute).transpose()?,
@@ -81,26 +79,22 @@ impl Run {
     }
 
     /// The same, with the data from `load`, which is not called if the run is finished.
-    pub fn resume_with(
-        path: &Path,
-        mut hardware: Hardware,
-        load: impl FnOnce(&Source) -> Result<Dataset>,
-    ) -> Result<Self> {
+    pub fn resume_with(path: &Path, hardware: Hardware, load: impl FnOnce(&Source) -> Result<Dataset>) -> Result<Self> {
         ensure!(path.join(CHECKPOINT).is_file(), "{} is not a run: it has no {CHECKPOINT}", path.display());
         let folder = Folder::lock(path)?;
         let (Content { mut origin, progress }, file) = Checkpoint::read(&folder.file(CHECKPOINT))?;
         let mut trainer = None;
         if !progress.finished {
+            if hardware.device != DeviceChoice::Auto {
+                origin.device = hardware.device;
+            }
+            let device = Opening::start(origin.device)?;
             let mut data = load(&origin.source).context("cannot read the run's data")?;
             let earlier = origin.init.as_ref().map(Model::load).transpose()?;
             if let Some(earlier) = &earlier {
                 data.keep_in_train(&earlier.users, &earlier.items, &earlier.trained_pairs());
             }
-            if hardware.device != DeviceChoice::Auto {
-                origin.device = hardware.device;
-            }
-            hardware.device = origin.device;
-            let found = Trainer::with_config(data, origin.config.clone(), earlier, hardware)?;
+            let found = Trainer::with_config(device, data, origin.config.clone(), earlier, hardware)?;
             ensure!(
                 found.fingerprint() == origin.fingerprint,
                 "the data in {}{} has changed since the run began; put it back, or start a new run",

@@ -1,18 +1,18 @@
 //! The epoch loop, with validation, early stopping and checkpoints.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::checkpoint::{Best, Checkpoint, Progress};
-use super::engine::{Engine, Part};
+use super::checkpoint::{Checkpoint, Progress};
+use super::engine::Engine;
 use super::{Event, Interrupted, Observer};
 use crate::backend::{Clock, Device};
 use crate::config::Config;
 use crate::data::Dataset;
 use crate::rank::Task;
 use crate::rank::resident::NotFinite;
-use crate::store::stash::Stash;
 use crate::summary::Epoch;
 
 /// A run in progress.
@@ -24,8 +24,6 @@ pub struct Session<'a> {
     pub observer: Observer<'a>,
     pub checkpoint: Option<&'a mut Checkpoint>,
     pub progress: Progress,
-    /// The trained values of the best epoch so far.
-    pub best: Option<Best>,
     /// When the time in `progress.seconds` was last brought up to date.
     pub counted: Instant,
 }
@@ -56,17 +54,17 @@ impl Session<'_> {
     /// Trains until the last epoch.
     pub fn train(&mut self, engine: &mut dyn Engine) -> Result<()> {
         while self.epochs().len() < self.last_epoch() {
-            let (steps, taken) = (engine.steps_per_epoch(), engine.clock()?.step as usize);
+            let (steps, taken) = (engine.steps_per_epoch(), engine.clock().step as usize);
             let (end, expected) = ((self.epochs().len() + 1) * steps, self.last_epoch() * steps);
             let rate = self.config.lr * self.config.decay.powi(self.epochs().len() as i32);
-            engine.set_clock(Clock { rate: rate as f32, ..engine.clock()? })?;
+            engine.set_clock(Clock { rate: rate as f32, ..engine.clock() })?;
             let (began, mut stopped) = (Instant::now(), false);
             let done = engine.train(end - taken, &mut |done| {
                 stopped = (self.observer)(Event::Stepped { done: taken + done, expected }).is_break();
                 !stopped
             })?;
             self.progress.epoch_seconds += began.elapsed().as_secs_f64();
-            ensure!(engine.clock()?.losses.iter().all(|loss| loss.is_finite()), NotFinite);
+            ensure!(engine.clock().losses.iter().all(|loss| loss.is_finite()), NotFinite);
             if taken + done == end {
                 let epoch = self.end_epoch(engine)?;
                 stopped |= (self.observer)(Event::Epoch(&epoch)).is_break();
@@ -74,7 +72,7 @@ impl Session<'_> {
                 if self.progress.refit_epochs.is_none()
                     && self.best_epoch().is_some_and(|best| best.epoch * steps == end)
                 {
-                    self.keep_best(&engine.read(Part::Values)?, engine.weights(Part::Values)?)?;
+                    engine.keep_best(&self.folder())?;
                 }
             }
             if stopped || self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.is_due(engine)) {
@@ -86,7 +84,7 @@ impl Session<'_> {
     }
 
     fn end_epoch(&mut self, engine: &mut dyn Engine) -> Result<Epoch> {
-        let (config, clock, steps) = (self.config, engine.clock()?, engine.steps_per_epoch());
+        let (config, clock, steps) = (self.config, engine.clock(), engine.steps_per_epoch());
         let [bpr, l2, third] = clock.losses.map(|sum| sum / steps as f64);
         engine.set_clock(Clock { losses: [0.0; 3], ..clock })?;
         let (rince, contrast) = if config.contrast_weight > 0.0 { (0.0, third) } else { (third, 0.0) };
@@ -106,12 +104,9 @@ impl Session<'_> {
         })
     }
 
-    /// Puts a table and weights aside as the best.
-    pub fn keep_best(&mut self, table: &[f32], weights: Vec<f32>) -> Result<()> {
-        let folder = self.checkpoint.as_ref().map_or_else(std::env::temp_dir, |checkpoint| checkpoint.folder());
-        self.best = None;
-        self.best = Some(Best { table: Stash::new(table, &folder)?, weights });
-        Ok(())
+    /// Where temporary files go.
+    pub fn folder(&self) -> PathBuf {
+        self.checkpoint.as_ref().map_or_else(std::env::temp_dir, |checkpoint| checkpoint.folder())
     }
 
     /// Brings the run's total time up to date.
@@ -122,8 +117,6 @@ impl Session<'_> {
     /// Writes a checkpoint, if the run keeps them.
     pub fn save(&mut self, engine: &dyn Engine) -> Result<()> {
         self.count_time();
-        self.checkpoint
-            .as_mut()
-            .map_or(Ok(()), |checkpoint| checkpoint.save(&mut self.progress, engine, self.best.as_mut()))
+        self.checkpoint.as_mut().map_or(Ok(()), |checkpoint| checkpoint.save(&mut self.progress, engine))
     }
 }

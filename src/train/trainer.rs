@@ -14,7 +14,7 @@ use super::plan::Plan;
 use super::session::Session;
 use super::start::{self, Earlier};
 use super::{Event, Interrupted, Observer, blending};
-use crate::backend::{Device, DeviceChoice};
+use crate::backend::{Device, DeviceChoice, Opening};
 use crate::config::{Config, ModelKind, Settings};
 use crate::data::{Csr, Dataset};
 use crate::model::{PairLoss, check_gradient};
@@ -65,44 +65,55 @@ pub struct Trainer {
 impl Trainer {
     /// Resolves the settings, chooses a device and checks that the run fits in memory.
     pub fn new(data: Dataset, settings: &Settings, hardware: Hardware) -> Result<Self> {
-        let config = settings.resolve(&data)?;
-        Self::with_config(data, config, None, hardware)
+        Self::on(Opening::start(hardware.device)?, data, settings, hardware, None)
     }
 
     /// The same, starting from an earlier model's values for the users and items that it knows. Pairs that it
     /// trained on are never held out. Unless they are given, its dimension and layers are kept.
-    pub fn from_model(mut data: Dataset, settings: &Settings, hardware: Hardware, earlier: Model) -> Result<Self> {
+    pub fn from_model(data: Dataset, settings: &Settings, hardware: Hardware, earlier: Model) -> Result<Self> {
+        Self::on(Opening::start(hardware.device)?, data, settings, hardware, Some(earlier))
+    }
+
+    pub(super) fn on(
+        device: Opening,
+        mut data: Dataset,
+        settings: &Settings,
+        hardware: Hardware,
+        earlier: Option<Model>,
+    ) -> Result<Self> {
+        let Some(earlier) = earlier else {
+            let config = settings.resolve(&data)?;
+            return Self::with_config(device, data, config, None, hardware);
+        };
         ensure!(settings.model != ModelKind::Filter, "a filter is not trained, so it cannot start from a model");
         ensure!(earlier.config.trains(), "the earlier model is a filter, which has no vectors to start from");
         data.keep_in_train(&earlier.users, &earlier.items, &earlier.trained_pairs());
         let (dim, layers) =
             (settings.dim.or(Some(earlier.config.dim)), settings.layers.or(Some(earlier.config.layers)));
         let config = Settings { dim, layers, ..settings.clone() }.resolve(&data)?;
-        Self::with_config(data, config, Some(earlier), hardware)
+        Self::with_config(device, data, config, Some(earlier), hardware)
     }
 
     pub(super) fn with_config(
+        device: Opening,
         data: Dataset,
         config: Config,
         earlier: Option<Model>,
         hardware: Hardware,
     ) -> Result<Self> {
         let earlier = earlier.map(|model| Earlier::new(model, &config, &data)).transpose()?;
-        Ok(Self {
-            plan: Plan::new(hardware.device, &config, &data)?,
-            pool: hardware.pool()?,
-            earlier,
-            own: None,
-            data,
-            config,
-        })
+        Ok(Self { plan: Plan::new(device, &config, &data)?, pool: hardware.pool()?, earlier, own: None, data, config })
     }
 
     /// Trains on the CPU, with `loss` in the place of BPR. It fails if [`check_gradient`] does.
     pub fn with_loss(self, loss: impl PairLoss + 'static) -> Result<Self> {
         ensure!(self.config.model != ModelKind::Ngcf, "ngcf, whose layers are joined, takes no loss of your own");
         check_gradient(&loss)?;
-        Ok(Self { plan: Plan::new(DeviceChoice::Cpu, &self.config, &self.data)?, own: Some(Arc::new(loss)), ..self })
+        Ok(Self {
+            plan: Plan::new(Opening::start(DeviceChoice::Cpu)?, &self.config, &self.data)?,
+            own: Some(Arc::new(loss)),
+            ..self
+        })
     }
 
     /// The resolved settings.
@@ -154,7 +165,6 @@ impl Trainer {
             observer: &mut *observer,
             checkpoint,
             progress,
-            best: None,
             counted: Instant::now(),
         };
         let outcome = pool.install(|| {
@@ -183,11 +193,7 @@ fn fit(
     let mut train_on = |session: &mut Session<'_>, pairs: &Csr| -> Result<_> {
         let mut engine = engine::start(session.device, config, pairs, own.clone())?;
         match saved.take() {
-            Some(file) => {
-                if let Some(best) = checkpoint::restore(&file, &mut *engine, config)? {
-                    session.keep_best(&best.table, best.weights)?;
-                }
-            }
+            Some(file) => checkpoint::restore(&file, &mut *engine, config, &session.folder())?,
             None => {
                 engine.write(Part::Values, &start::values(config, pairs, earlier.as_ref()))?;
                 engine.set_weights(Part::Values, &start::weights(config, earlier.as_ref()))?;
@@ -203,7 +209,7 @@ fn fit(
             let tables = Tables::of(session, engine, &session.data.train)?;
             blending::settle(session, &tables)?;
         }
-        (session.progress.refit_epochs, session.best) = (Some(Vec::new()), None);
+        session.progress.refit_epochs = Some(Vec::new());
     }
     // An observer that wants to stop says so again at the next step, where there is a state to save.
     let epochs = session.last_epoch();

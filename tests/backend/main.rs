@@ -1,7 +1,7 @@
 //! Both back ends against the f64 reference. One body serves every device.
 //!
 //! The `cuda` tests are ignored by default, since they need a driver: `scripts/test` runs them on the stand-in
-//! driver, and `scripts/gpu-check` on a GPU.
+//! driver, and `scripts/gpu-check` on a GPU. They skip the self-test, so that each fault shows in its own test.
 
 mod baselines;
 mod blend;
@@ -19,7 +19,7 @@ mod support;
 use anyhow::Result;
 use mgcf_engine::backend::Device;
 use mgcf_engine::backend::cpu::Cpu;
-use mgcf_engine::backend::cuda::Cuda;
+use mgcf_engine::backend::cuda::{Build, Cuda};
 
 macro_rules! on_every_device {
     ($($module:ident :: $test:ident),* $(,)?) => {
@@ -33,7 +33,7 @@ macro_rules! on_every_device {
             $(#[test]
             #[ignore = "needs a CUDA driver"]
             fn $test() -> anyhow::Result<()> {
-                super::$module::$test(&super::Cuda::open(0)?)
+                super::$module::$test(&super::Cuda::open_untested(0)?)
             })*
         }
     };
@@ -74,7 +74,7 @@ fn no_kernel_spills_on_any_architecture() {
     let log = include_str!(concat!(env!("OUT_DIR"), "/ptxas.log"));
     let frames: Vec<_> = log.lines().filter(|line| line.contains("stack frame")).map(str::trim).collect();
     // Without nvcc there are no kernels; `scripts/test` always has it.
-    assert_eq!(frames.is_empty(), Cuda::built_with().is_none());
+    assert_eq!(frames.is_empty(), Build::of_this_binary().is_none());
     assert_eq!(frames.len(), log.matches("Compiling entry function").count());
     assert!(
         frames.iter().all(|&frame| frame == "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"),
@@ -90,7 +90,7 @@ fn screening_changes_no_list() -> Result<()> {
 #[test]
 #[ignore = "needs a CUDA driver"]
 fn cuda_ranks_exactly_as_the_cpu_does() -> Result<()> {
-    ranking::two_devices_agree_bit_for_bit([Device::Cuda(Cuda::open(0)?), Device::Cpu(Cpu::new()?)])
+    ranking::two_devices_agree_bit_for_bit([Device::Cuda(Cuda::open_untested(0)?), Device::Cpu(Cpu::new()?)])
 }
 
 #[test]
@@ -102,5 +102,5 @@ fn huge_offsets_are_right_on_the_cpu() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU with 64 GB, or the stand-in driver with STAND_IN_EDGE_BLOCKS"]
 fn huge_offsets_are_right_on_the_gpu() -> Result<()> {
-    huge::rows_past_four_billion_elements_are_right(&Cuda::open(0)?)
+    huge::rows_past_four_billion_elements_are_right(&Cuda::open_untested(0)?)
 }

@@ -116,7 +116,8 @@ pub fn squares_and_blends_match(backend: &impl Backend) -> Result<()> {
 }
 
 pub fn grouping_is_a_stable_sort(backend: &impl Backend) -> Result<()> {
-    let sizes = [(1, 1), (1, 300), (63, 5), (2048, 1000), (2049, 17_001), (70_001, 999)];
+    let sizes =
+        [(1, 1), (1, 128), (1, 300), (1, 16_385), (3, 50_000), (63, 5), (2048, 1000), (2049, 17_001), (70_001, 999)];
     sizes.into_iter().try_for_each(|(keys, entries)| checks::group(backend, keys, entries).map(drop))
 }
 

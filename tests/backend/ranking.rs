@@ -42,7 +42,7 @@ pub fn the_lower_item_wins_a_tie(backend: &impl Backend) -> Result<()> {
 }
 
 pub fn top_k_of_given_scores_matches_a_full_sort(backend: &impl Backend) -> Result<()> {
-    for (queries, items, k) in [(5, 5, 9), (9, 333, 20), (6, 200, 70), (35, 40, 3)] {
+    for (queries, items, k) in [(5, 5, 9), (9, 333, 20), (6, 200, 70), (35, 40, 3), (3, 2500, 20)] {
         let scores: Vec<f32> = vectors(3, queries, items, 1.0).iter().map(|value| (50.0 * value).round()).collect();
         drop(checks::top_k_of_scores(backend, &scores, &skewed(queries as u32, items as u32, 6), k)?);
     }

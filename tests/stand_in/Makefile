@@ -2,7 +2,9 @@
 HERE := $(dir $(lastword $(MAKEFILE_LIST)))
 OUT ?= target/stand-in/plain
 KERNELS ?= kernels
-FLAGS := -std=c++17 -fPIC -g1 -isystem $(CUDA)/include -fno-strict-aliasing -Wall -Werror -Wno-unknown-pragmas
+# Conda keeps the headers under targets/.
+HEADERS := $(dir $(firstword $(wildcard $(CUDA)/include/cuda.h $(CUDA)/targets/*/include/cuda.h)))
+FLAGS := -std=c++17 -fPIC -g1 $(addprefix -isystem ,$(filter-out /usr/include/,$(HEADERS))) -fno-strict-aliasing -Wall -Werror -Wno-unknown-pragmas
 # Fibers move the stack behind the sanitizer's back, so it must leave the stack alone.
 SANITIZERS := -fsanitize=address,alignment,bounds,shift,integer-divide-by-zero -fno-sanitize-recover=all --param asan-stack=0
 CHECKS := $(if $(SANITIZE),$(SANITIZERS) -O1,-O2)

@@ -16,7 +16,7 @@
 #define KERNEL(name, Args, ...)                                                                                \
     static void name(const Args& args);                                                                        \
     static const bool name##_is_known = stand_in::add_kernel(                                                  \
-        #name, {[](const void* args) { name(*static_cast<const Args*>(args)); }, sizeof(Args),                 \
+        {#name, [](const void* args) { name(*static_cast<const Args*>(args)); }, sizeof(Args),                 \
                 STAND_IN_FIRST(__VA_ARGS__, 0)});                                                              \
     static void name(const Args& args)
 #define SHARED(Type, name) Type& name = *static_cast<Type*>(stand_in::shared_memory(sizeof(Type)))

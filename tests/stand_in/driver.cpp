@@ -1,16 +1,19 @@
 // The entry points of libcuda that the engine uses. Device memory is heap memory, and work is done at once.
 //
 // STAND_IN_VERSION, STAND_IN_DEVICES, STAND_IN_CAPABILITY and STAND_IN_MEMORY set what it reports, to test refusals.
-// With STAND_IN_REPLAYS=1 it prints how often each graph was replayed.
+// With STAND_IN_COUNTS=1 it prints, at the end, what the process asked of it.
+// MGCF_STAND_IN_FAULT=idle makes every kernel do nothing, and idle:NAME those whose names start with NAME.
 #include <cuda.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "threads.h"
@@ -23,7 +26,6 @@ struct CUgraph_st {
 
 struct CUgraphExec_st {
     CUgraph_st graph;
-    size_t replays;
 };
 
 struct CUstream_st {
@@ -47,6 +49,23 @@ CUmod_st module;
 thread_local CUcontext current;
 // As with the real driver, a thread that is capturing may not allocate, copy or wait.
 thread_local bool capturing;
+
+struct Counts {
+    std::atomic<size_t> allocations, synchronisations, launches, replays, uploaded, downloaded;
+
+    ~Counts() {
+        if (!setting("STAND_IN_COUNTS", 0)) return;
+        fprintf(stderr,
+                R"(stand-in driver: {"allocations": %zu, "synchronisations": %zu, "launches": %zu, "replays": %zu, )"
+                R"("uploaded": %zu, "downloaded": %zu})" "\n",
+                +allocations, +synchronisations, +launches, +replays, +uploaded, +downloaded);
+    }
+} counts;
+
+bool is_idle(const std::string& kernel) {
+    const std::string fault = getenv("MGCF_STAND_IN_FAULT") ?: "";
+    return fault == "idle" || (fault.rfind("idle:", 0) == 0 && kernel.rfind(fault.substr(5), 0) == 0);
+}
 
 size_t total_memory() { return setting("STAND_IN_MEMORY", size_t(80) << 30); }
 
@@ -101,7 +120,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* handle, CUdevice) { return answer(h
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
 CUresult cuCtxGetCurrent(CUcontext* handle) { return answer(handle, current); }
 CUresult cuCtxSetCurrent(CUcontext handle) { return answer(&current, handle); }
-CUresult cuCtxSynchronize() { return now([] {}); }
+CUresult cuCtxSynchronize() { return now([] { counts.synchronisations += 1; }); }
 
 CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
     const unsigned fatbin_magic = 0xBA55ED50;
@@ -116,7 +135,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned) { return answer(stream, new CUstream_st{}); }
-CUresult cuStreamSynchronize(CUstream) { return now([] {}); }
+CUresult cuStreamSynchronize(CUstream) { return cuCtxSynchronize(); }
 CUresult cuStreamDestroy(CUstream stream) { return delete stream, CUDA_SUCCESS; }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
@@ -136,6 +155,7 @@ CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream) {
             stand_in::require(posix_memalign(&memory, 256, size) == 0, "the host has no memory left");
             memset(memory, 0xFF, size);
         }
+        counts.allocations += 1;
         allocated += allocations[*address = reinterpret_cast<CUdeviceptr>(memory)] = size;
     });
     return result == CUDA_SUCCESS && !memory ? CUDA_ERROR_OUT_OF_MEMORY : result;
@@ -155,11 +175,15 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream) {
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstream) {
-    return now([&] { memcpy(host(to), from, size); });
+    return now([&] { memcpy(host(to), from, size), counts.uploaded += size; });
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream) {
-    return now([&] { memcpy(to, host(from), size); });
+    return now([&] { memcpy(to, host(from), size), counts.downloaded += size; });
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    return enqueue(stream, [=] { memcpy(host(to), host(from), size); });
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
@@ -175,6 +199,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     const bool grid_fits = grid_x > 0 && grid_x < 1u << 31 && grid_y > 0 && grid_y < 1u << 16 && grid_z == 1;
     const bool block_fits = block_x == kernel.threads && block_y == 1 && block_z == 1 && shared_bytes == 0;
     if (!grid_fits || !block_fits || extra) return CUDA_ERROR_INVALID_VALUE;
+    counts.launches += !stream->capture;
+    if (is_idle(kernel.name)) return CUDA_SUCCESS;
     // The arguments are copied now, so a graph replays the values that it captured.
     const char* bytes = static_cast<const char*>(parameters[0]);
     return enqueue(stream, [=, &kernel, args = std::vector<char>(bytes, bytes + kernel.args_size)] {
@@ -195,19 +221,15 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* exec, CUgraph graph, unsigned long long) {
-    return answer(exec, new CUgraphExec_st{*graph, 0});
+    return answer(exec, new CUgraphExec_st{*graph});
 }
 
 CUresult cuGraphLaunch(CUgraphExec exec, CUstream) {
     return now([&] {
         for (const auto& node : exec->graph.nodes) node();
-        exec->replays += 1;
+        counts.replays += 1;
     });
 }
 
-CUresult cuGraphExecDestroy(CUgraphExec exec) {
-    if (setting("STAND_IN_REPLAYS", 0)) fprintf(stderr, "stand-in driver: replays %zu\n", exec->replays);
-    return delete exec, CUDA_SUCCESS;
-}
-
+CUresult cuGraphExecDestroy(CUgraphExec exec) { return delete exec, CUDA_SUCCESS; }
 CUresult cuGraphDestroy(CUgraph graph) { return delete graph, CUDA_SUCCESS; }

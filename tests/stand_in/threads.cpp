@@ -145,7 +145,7 @@ size_t setting(const char* variable, size_t otherwise) {
     return value ? strtoull(value, nullptr, 10) : otherwise;
 }
 
-bool add_kernel(const char* name, Kernel kernel) { return kernels().emplace(name, kernel).second; }
+bool add_kernel(Kernel kernel) { return kernels().emplace(kernel.name, kernel).second; }
 
 const Kernel* find_kernel(const char* name) { return kernels().count(name) ? &kernels()[name] : nullptr; }
 

@@ -10,6 +10,7 @@ struct Index {
 };
 
 struct Kernel {
+    const char* name;
     void (*run)(const void* args);
     size_t args_size;
     unsigned threads;
@@ -18,7 +19,7 @@ struct Kernel {
 extern Index thread_index, block_index, grid_size;
 
 // For kernels.
-bool add_kernel(const char* name, Kernel kernel);
+bool add_kernel(Kernel kernel);
 void* shared_memory(size_t size);
 // Waits for the warp, and returns the word that each of its lanes brought.
 const uint64_t* meet_warp(uint64_t word, int line);

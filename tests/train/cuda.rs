@@ -1,5 +1,9 @@
 //! `train --device cuda`. Tests named `cuda_*` run on any driver, and `stand_in_*` on the stand-in alone.
 
+use mgcf_engine::config::Settings;
+use mgcf_engine::data::Source;
+use mgcf_engine::train::{Hardware, Trainer};
+
 use crate::support::{Scratch, curve, errors, fails, number};
 
 const SMALL: &str = "log.csv --epochs 2 --eval-every 1 --batch 300 --layers 2";
@@ -36,8 +40,7 @@ fn cuda_training_matches_the_cpu() {
 #[ignore = "needs a CUDA driver"]
 fn cuda_is_chosen_by_auto_and_resumes_bit_for_bit() {
     let scratch = Scratch::with_log(90, 70, 1400);
-    let settings =
-        mgcf_engine::config::Settings { epochs: Some(2), batch: Some(300), dim: Some(8), ..Default::default() };
+    let settings = Settings { epochs: Some(2), batch: Some(300), dim: Some(8), ..Default::default() };
     let summary = crate::resuming::compare_broken_with_unbroken(&scratch, settings, Default::default(), 2);
     assert_eq!(summary.device, "cuda");
 }
@@ -73,16 +76,49 @@ fn cuda_fits_the_same_blend_as_the_cpu() {
 
 #[test]
 #[ignore = "needs the stand-in driver"]
-fn stand_in_sees_one_replay_for_each_step() {
-    let scratch = Scratch::with_log(90, 70, 1400);
-    let output =
-        scratch.command(&format!("train {SMALL} --dim 8 --device cuda")).env("STAND_IN_REPLAYS", "1").output().unwrap();
-    let log = errors(&output);
-    assert_eq!(
-        log.lines().filter_map(|line| line.strip_prefix("stand-in driver: replays ")).collect::<Vec<_>>(),
-        ["3", "3"],
-        "{log}"
-    );
+fn stand_in_sees_the_work_stay_on_the_device() {
+    // The driver counts for a whole process, and a run's checkpoints depend on time, so a child trains without them.
+    if let Ok(epochs) = std::env::var("COUNTED_EPOCHS") {
+        let data = Source::new(Scratch::with_log(90, 70, 1400).path("log.csv")).load().unwrap();
+        let (epochs, batch, dim) = (epochs.parse().ok(), Some(300), Some(8));
+        let settings = Settings { epochs, batch, dim, eval_every: Some(1), ..Settings::default() };
+        return drop(Trainer::new(data, &settings, Hardware::default()).unwrap().train().unwrap());
+    }
+    let [short, long] = ["2", "6"].map(|epochs| {
+        let output = std::process::Command::new(std::env::current_exe().unwrap())
+            .args(["--ignored", "stand_in_sees_the_work_stay_on_the_device"])
+            .envs([("COUNTED_EPOCHS", epochs), ("STAND_IN_COUNTS", "1")])
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", errors(&output));
+        let counts: serde_json::Value =
+            serde_json::from_str(errors(&output).rsplit_once("stand-in driver: ").unwrap().1).unwrap();
+        move |name| counts[name].as_u64().unwrap()
+    });
+    assert!(short("allocations") <= 150 && short("synchronisations") <= 24, "{}", short("allocations"));
+    // Each further epoch is three replays and a validation.
+    let each = |name| (long(name) - short(name)) as f64 / 4.0;
+    assert_eq!(["replays", "allocations", "synchronisations", "launches"].map(each), [3.0, 0.0, 3.0, 9.0]);
+    // The clock, the lengths and the lists come back, and the table of 160 × 32 floats does not.
+    assert!(each("downloaded") <= (64 + 160 * 4 + 90 * 20 * 8) as f64, "{}", each("downloaded"));
+    assert!(each("uploaded") < 8000.0, "{}", each("uploaded"));
+}
+
+#[test]
+#[ignore = "needs the stand-in driver"]
+fn stand_in_with_an_idle_kernel_fails_the_self_test_by_name() {
+    let scratch = Scratch::new();
+    let devices = |fault: &str| {
+        String::from_utf8(scratch.command("devices").env("MGCF_STAND_IN_FAULT", fault).output().unwrap().stdout)
+            .unwrap()
+    };
+    assert!(devices("").contains("passed its self-test") && devices("").contains("for compute capability 7."));
+    let kernels = "sample mark scale propagate select pool normalize normalize_backward loss group tick square dropout \
+                   clip dense dense_inputs dense_weights adam contrast blend lengths arrange top_k_of_scores";
+    for kernel in kernels.split(' ') {
+        let listed = devices(&format!("idle:{kernel}"));
+        assert!(listed.contains("unusable") && listed.contains(&format!("`{kernel}`")), "{kernel}: {listed}");
+    }
 }
 
 #[test]
@@ -92,11 +128,19 @@ fn stand_in_shows_each_reason_for_refusing_a_gpu() {
     for (variable, value, cause) in [
         ("STAND_IN_VERSION", "11080", "driver is too old: it runs CUDA 11.8"),
         ("STAND_IN_DEVICES", "0", "sees no GPU"),
-        ("STAND_IN_CAPABILITY", "75", "compute capability 7.5"),
+        ("STAND_IN_CAPABILITY", "61", "compute capability 6.1"),
+        ("MGCF_STAND_IN_FAULT", "idle", "the kernel `sample` does not give the CPU's result"),
         ("STAND_IN_MEMORY", "1000000", "and 1.00 MB is free"),
     ] {
         fails(scratch.command(&format!("train {SMALL} --device cuda")).env(variable, value), 1, cause);
         let output = scratch.command(&format!("train {SMALL}")).env(variable, value).output().unwrap();
         assert!(output.status.success() && errors(&output).contains("Device   cpu") && errors(&output).contains(cause));
     }
+}
+
+#[test]
+#[ignore = "needs the stand-in driver"]
+fn stand_in_as_a_t4_is_accepted() {
+    let output = Scratch::new().command("devices").env("STAND_IN_CAPABILITY", "75").output().unwrap();
+    assert!(String::from_utf8(output.stdout).unwrap().contains("passed its self-test"));
 }

@@ -111,6 +111,16 @@ impl Backend for Cpu {
         Ok(Cow::Borrowed(from))
     }
 
+    fn copy<T: Pod + Send + Sync, U: Pod + Send + Sync>(
+        &self,
+        from: &Buffer<T>,
+        to: &mut Buffer<U>,
+        at: usize,
+    ) -> Result<usize> {
+        let from: &[U] = bytemuck::cast_slice(from);
+        self.write(to, at, from).map(|()| at + from.len())
+    }
+
     fn schedule(&self, _: &[u32], _: Layout) -> Result<()> {
         Ok(())
     }

@@ -8,20 +8,22 @@ use crate::backend::Groups;
 
 /// The keys that one block of the prefix sum takes.
 const SCAN_TILE: usize = 2048;
+/// The sorted runs that one pass of `group_rank` joins.
+const MERGE_WAYS: u64 = 128;
 
-arguments!(GroupArgs[72] {
+arguments!(GroupArgs[88] {
     targets: Ptr, sources: Ptr, weights: Ptr, offsets: Ptr, terms: Ptr, counts: Ptr, tile_totals: Ptr, placed: Ptr,
-    keys: u32, entries: u32,
+    merged: Ptr, keys: u32, entries: u32, run: u64,
 });
 
-/// The scratch words: the counts, the tiles' totals and the placed entries.
+/// The scratch words: the counts, the tiles' totals and the placed entries twice.
 pub fn group_scratch(keys: usize, entries: usize) -> usize {
-    keys + keys.div_ceil(SCAN_TILE) + entries
+    keys + keys.div_ceil(SCAN_TILE) + 2 * entries
 }
 
 pub fn group(cuda: &Cuda, targets: &Buffer<u32>, groups: &mut Groups<Cuda>) -> Result<()> {
     let tiles = groups.keys.div_ceil(SCAN_TILE);
-    let args = GroupArgs {
+    let mut args = GroupArgs {
         targets: targets.ptr(),
         sources: groups.sources.ptr(),
         weights: groups.weights.ptr(),
@@ -30,6 +32,8 @@ pub fn group(cuda: &Cuda, targets: &Buffer<u32>, groups: &mut Groups<Cuda>) -> R
         counts: groups.scratch.ptr(),
         tile_totals: groups.scratch.ptr_at(groups.keys),
         placed: groups.scratch.ptr_at(groups.keys + tiles),
+        merged: groups.scratch.ptr_at(groups.keys + tiles + groups.entries),
+        run: 1,
         keys: groups.keys as u32,
         entries: groups.entries as u32,
     };
@@ -38,5 +42,12 @@ pub fn group(cuda: &Cuda, targets: &Buffer<u32>, groups: &mut Groups<Cuda>) -> R
     cuda.launch("group_total", by_tile, args)?;
     cuda.launch("group_scan", by_tile, args)?;
     cuda.launch("group_place", by_entry, args)?;
-    cuda.launch("group_rank", by_entry, args)
+    // A recorded step cannot ask how large the groups are, so there are passes enough for one that has every entry.
+    loop {
+        cuda.launch("group_rank", by_entry, args)?;
+        args = GroupArgs { placed: args.merged, merged: args.placed, run: args.run * MERGE_WAYS, ..args };
+        if args.run >= groups.entries as u64 {
+            return Ok(());
+        }
+    }
 }

@@ -11,6 +11,7 @@ mod dropout;
 mod group;
 mod launch;
 mod loss;
+mod memory;
 mod pool;
 mod propagate;
 mod sample;
@@ -20,29 +21,31 @@ mod top_k;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytemuck::Pod;
-use cudarc::driver::{CudaFunction, CudaSlice, CudaStream, DevicePtr, sys};
+use cudarc::driver::{CudaFunction, CudaStream, sys};
 
 use super::{
     Addend, Backend, Batch, Catalogue, Clip, Clock, Contrast, Dense, DenseGradients, Graph, Groups, Layers, Layout,
     Loss, Memory, Mix, Parameter, Propagate, Rows, Sample, TopK, Units, Vectors,
 };
+pub use driver::Build;
 pub(super) use group::group_scratch;
+pub use memory::Buffer;
 pub use propagate::Schedule;
 
 /// The replays that are queued before the host waits and reports progress.
-const REPLAYS_IN_FLIGHT: usize = 32;
+const REPLAYS_IN_FLIGHT: usize = 128;
 
 /// An NVIDIA GPU, with one stream.
 #[derive(Clone)]
 pub struct Cuda {
     name: String,
     stream: Arc<CudaStream>,
-    kernels: HashMap<String, CudaFunction>,
+    kernels: Arc<HashMap<String, CudaFunction>>,
+    pool: Arc<memory::Pool>,
 }
 
 impl Cuda {
@@ -52,38 +55,19 @@ impl Cuda {
     }
 }
 
-/// An array in the GPU's memory.
-pub struct Buffer<T> {
-    bytes: CudaSlice<u8>,
-    address: u64,
-    len: usize,
-    element: PhantomData<T>,
-}
-
-impl<T> Drop for Buffer<T> {
-    fn drop(&mut self) {
-        // Any thread may drop a buffer, and cudarc frees it without making the context current.
-        let context = self.bytes.context();
-        context.record_err(context.bind_to_thread());
-    }
-}
-
 impl Memory for Cuda {
     type Buffer<T: Pod + Send + Sync> = Buffer<T>;
     type Schedule = Option<Schedule>;
 
     fn zeros<T: Pod + Send + Sync>(&self, len: usize) -> Result<Buffer<T>> {
-        let size = len * size_of::<T>();
-        let bytes =
-            self.stream.alloc_zeros(size.max(1)).with_context(|| format!("cannot allocate {size} bytes on the GPU"))?;
-        let address = bytes.device_ptr(&self.stream).0;
-        Ok(Buffer { bytes, address, len, element: PhantomData })
+        self.pool.zeros(&self.stream, len)
     }
 }
 
 impl Backend for Cuda {
     fn free_bytes(&self) -> Result<u64> {
-        // Buffers that were dropped are given back at the next wait.
+        // The driver takes freed memory back at the next wait.
+        self.pool.release();
         self.stream.synchronize()?;
         Ok(self.stream.context().mem_get_info()?.0 as u64)
     }
@@ -92,7 +76,7 @@ impl Backend for Cuda {
         assert!(at + from.len() <= to.len, "{} elements at {at} overrun {}", from.len(), to.len);
         if !from.is_empty() {
             // The driver has copied pageable memory by the time that it returns.
-            let mut place = to.bytes.slice_mut(at * size_of::<T>()..);
+            let mut place = to.bytes_mut().slice_mut(at * size_of::<T>()..);
             self.stream.memcpy_htod(bytemuck::cast_slice::<T, u8>(from), &mut place)?;
         }
         Ok(())
@@ -101,10 +85,22 @@ impl Backend for Cuda {
     fn read<'a, T: Pod + Send + Sync>(&self, from: &'a Buffer<T>) -> Result<Cow<'a, [T]>> {
         let mut values = bytemuck::zeroed_vec(from.len);
         if from.len > 0 {
-            self.stream.memcpy_dtoh(&from.bytes, bytemuck::cast_slice_mut::<T, u8>(&mut values))?;
+            self.stream.memcpy_dtoh(from.bytes(), bytemuck::cast_slice_mut::<T, u8>(&mut values))?;
         }
         self.stream.synchronize().context("the GPU failed")?;
         Ok(Cow::Owned(values))
+    }
+
+    fn copy<T: Pod + Send + Sync, U: Pod + Send + Sync>(
+        &self,
+        from: &Buffer<T>,
+        to: &mut Buffer<U>,
+        at: usize,
+    ) -> Result<usize> {
+        if from.len > 0 {
+            self.stream.memcpy_dtod(from.bytes(), &mut to.bytes_mut().slice_mut(at * size_of::<U>()..))?;
+        }
+        Ok(at + from.len * size_of::<T>() / size_of::<U>())
     }
 
     fn schedule(&self, offsets: &[u32], layout: Layout) -> Result<Option<Schedule>> {
@@ -130,13 +126,15 @@ impl Backend for Cuda {
         let graph = graph?.context("the step could not be recorded")?;
         for done in 1..=times {
             graph.launch()?;
-            if done % REPLAYS_IN_FLIGHT == 0 || done == times {
+            if done % REPLAYS_IN_FLIGHT == 0 && done < times {
                 self.stream.synchronize().context("the GPU failed")?;
                 if !proceed(done) {
                     return Ok(done);
                 }
             }
         }
+        // The driver frees a graph that is still running once it has ended.
+        proceed(times);
         Ok(times)
     }
 

@@ -40,7 +40,7 @@ pub fn sample(cuda: &Cuda, op: Sample<'_, Cuda>) -> Result<()> {
 }
 
 pub fn mark(cuda: &Cuda, batch: &Batch<Cuda>, active: &mut Buffer<u8>) -> Result<()> {
-    cuda.stream.memset_zeros(&mut active.bytes)?;
+    cuda.stream.memset_zeros(active.bytes_mut())?;
     let args = MarkArgs { pairs: batch.pairs.ptr(), active: active.ptr(), size: batch.size as u64 };
     cuda.launch("mark", Grid::threads(batch.size), args)
 }

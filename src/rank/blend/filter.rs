@@ -179,7 +179,7 @@ impl<B: Backend> Walk for Block<'_, B> {
         let by_item = histories.transposed();
         let seeds: Vec<Term> = by_item.indices().iter().map(|&source| Term { source, weight: 1.0 }).collect();
         backend.write(&mut self.seeds.offsets, 0, by_item.offsets())?;
-        (self.seeds.entries, self.seeds.terms) = (seeds.len(), backend.upload(&seeds)?);
+        (self.seeds.entries, self.seeds.terms) = (seeds.len(), backend.upload_padded(&seeds)?);
         let seeds = Listed { groups: &self.seeds, first_key: 0, rows: &self.identity };
         // The first term's rows hold the seeds until the users have read them.
         product(to_items, None, seeds.into(), &mut self.terms[0])?;
@@ -231,7 +231,7 @@ impl<B: Backend> Walk for Block<'_, B> {
 
     fn best(&self, excluded: &Csr, k: usize) -> Result<Vec<Hit>> {
         let backend = &self.filter.backend;
-        let (excluded, mut hits) = (Lists::upload(backend, excluded)?, backend.zeros(excluded.rows() * k)?);
+        let (excluded, mut hits) = (Lists::upload_padded(backend, excluded)?, backend.zeros(excluded.rows() * k)?);
         backend.top_k_of_scores(&self.scores, self.width(), TopK { excluded: &excluded, k, hits: &mut hits })?;
         Ok(backend.read(&hits)?.into_owned())
     }
