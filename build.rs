@@ -25,7 +25,10 @@ fn main() {
             (major, architectures[0], compile(&nvcc, &architectures, &fatbin))
         }
         None => {
-            println!("cargo::warning=no nvcc of CUDA 12 or later: building for the CPU only (scripts/run fetches one)");
+            // Cargo hides this under `install --git`, so the binary says it too, wherever it would use a GPU.
+            println!(
+                "cargo::warning=no nvcc of CUDA 12 or later: this binary is for the CPU alone (scripts/run fetches one)"
+            );
             fs::write(&fatbin, []).expect("OUT_DIR is writable");
             (0, 0, Vec::new())
         }

@@ -8,11 +8,15 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use mgcf_engine::rank::blend::{Blend, Examples, MAX_HOPS, SignalGroup, choose, rerank};
-use mgcf_engine::rank::{Scorer, Task, Who};
+use mgcf_engine::cli::Flags;
+use mgcf_engine::config::MAX_HOPS;
+use mgcf_engine::metrics::EvalSet;
+use mgcf_engine::model::Model;
+use mgcf_engine::score::{Blend, FeatureGroup};
+use mgcf_engine::score::{Scorer, Who};
 use mgcf_engine::serve::device_for;
-use mgcf_engine::store::Model;
 use mgcf_engine::train::Hardware;
+use mgcf_engine::train::ranker::{Examples, choose, rerank};
 
 const ABLATIONS: [&[&str]; 7] = [
     &["hop 4", "hop 3"],
@@ -32,7 +36,7 @@ struct Args {
     /// The degree of the filter
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=MAX_HOPS as i64))]
     hops: u8,
-    /// Also fit the blend without each of its terms, and the reranker without each group of signals
+    /// Also fit the blend without each of its terms, and the reranker without each group of features
     #[arg(long)]
     ablate: bool,
     /// Write the model, with the score that validation chose, to this file
@@ -42,7 +46,7 @@ struct Args {
     #[arg(long, hide = true)]
     bench: bool,
     #[command(flatten)]
-    hardware: Hardware,
+    hardware: Flags<Hardware>,
 }
 
 fn main() -> Result<()> {
@@ -53,12 +57,12 @@ fn main() -> Result<()> {
 fn run(args: &Args) -> Result<()> {
     let model = Model::load(&args.run)?;
     ensure!(model.config.valid_users > 0 && !model.config.refit, "the model must have unseen validation pairs");
-    let (basis, hops, k) = (model.basis(), args.hops.into(), model.config.k);
-    let task = Task::new(&model.valid, vec![&model.train], &model.train).sampled(model.config.valid_users);
-    let device = device_for(args.hardware.device, &model, task.users().len())?.0;
+    let (graph, hops, k) = (model.graph(), args.hops.into(), model.config.k);
+    let eval_set = EvalSet::new(&model.valid, vec![&model.train], &model.train).sampled(model.config.valid_users);
+    let device = device_for(args.hardware.device, &model, eval_set.users().len())?.0;
     let show_as = |name: &str, blend: Option<&Blend>, strangers: bool| {
-        let (began, scorer) = (Instant::now(), Scorer::of_all(&device, &basis, blend)?);
-        let scores = task.score(&[k], |users, histories, k| {
+        let (began, scorer) = (Instant::now(), Scorer::of_all(&device, &graph, blend)?);
+        let scores = eval_set.score(&[k], |users, histories, k| {
             scorer.top_k(if strangers { Who::Histories(histories) } else { Who::Users(users) }, histories, k)
         })?;
         let (scores, seconds) = (scores.context("nobody was scored")?, began.elapsed().as_secs_f64());
@@ -70,8 +74,8 @@ fn run(args: &Args) -> Result<()> {
     let show = |name: &str, blend: Option<&Blend>| show_as(name, blend, false);
 
     let began = Instant::now();
-    let choice = choose(&device, &basis, (hops, k), &task, |_, _| Ok(()))?;
-    println!("Chosen on {} users in {:.1} s\n", task.users().len(), began.elapsed().as_secs_f64());
+    let choice = choose(&device, &graph, (hops, k), &eval_set, |_, _| Ok(()))?;
+    println!("Chosen on {} users in {:.1} s\n", eval_set.users().len(), began.elapsed().as_secs_f64());
     println!("| {:<30} | Recall | NDCG   | Time  | Weights |\n|---|---|---|---|---|", "Score");
     if model.config.trains() {
         show("Learned alone", None)?;
@@ -80,15 +84,15 @@ fn run(args: &Args) -> Result<()> {
     if args.ablate {
         show("One hop alone", Some(&Blend::one_hop()))?;
         show("Fixed weights", Some(&Blend::fixed()))?;
-        let examples = Examples::gather(&device, &basis, hops, &task, &mut |_| Ok(()))?;
+        let examples = Examples::gather(&device, &graph, hops, &eval_set, &mut |_| Ok(()))?;
         for dropped in ABLATIONS {
             let name = format!("Without {}", dropped[dropped.len() - 1]);
             show(&if dropped.len() > 1 { name + " and later" } else { name }, Some(&examples.fit(dropped)?))?;
         }
     }
-    let reranked = |dropped: &[SignalGroup]| {
+    let reranked = |dropped: &[FeatureGroup]| {
         let began = Instant::now();
-        let choice = rerank(&device, &basis, (choice.clone(), k), &task, dropped, |_, _| Ok(()))?;
+        let choice = rerank(&device, &graph, (choice.clone(), k), &eval_set, dropped, |_, _| Ok(()))?;
         let scores = choice.valid.as_ref().context("nobody was scored")?;
         let [recall, ndcg] = ["recall", "ndcg"].map(|name| scores[&format!("{name}@{k}")]);
         let name = dropped.first().map_or("Reranked".into(), |group| format!("Reranked without {group:?}"));
@@ -98,11 +102,11 @@ fn run(args: &Args) -> Result<()> {
     };
     let blend = reranked(&[])?;
     if args.ablate {
-        for group in [SignalGroup::User, SignalGroup::History, SignalGroup::Shortlist] {
+        for group in [FeatureGroup::User, FeatureGroup::History, FeatureGroup::Candidates] {
             reranked(&[group])?;
         }
     }
-    if args.ablate && !model.history_vectors.is_empty() {
+    if args.ablate && !model.embeddings.history.is_empty() {
         show_as("Chosen, from histories", choice.blend.as_ref(), true)?;
         show_as("Reranked, from histories", blend.as_ref(), true)?;
     }

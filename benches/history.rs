@@ -4,12 +4,13 @@
 //! once on all users and once without a seeded tenth of them, and scores that tenth on their test items.
 
 use anyhow::{Result, ensure};
+use mgcf_engine::backend::Hit;
 use mgcf_engine::config::Settings;
 use mgcf_engine::data::{Csr, Dataset, Source};
+use mgcf_engine::metrics::EvalSet;
+use mgcf_engine::model::Model;
 use mgcf_engine::random::{below, derive};
-use mgcf_engine::rank::{Hit, Task};
 use mgcf_engine::serve::{Exclude, List, Recommender};
-use mgcf_engine::store::Model;
 use mgcf_engine::train::{Hardware, Trainer};
 
 const K: usize = 20;
@@ -28,28 +29,28 @@ fn main() -> Result<()> {
     let (with, without) = (Recommender::new(&with)?.excluding(Exclude::Train), Recommender::new(&without)?);
 
     let held_out = data.test.filtered(|user, _| absent(user));
-    let task = Task::new(&held_out, vec![&data.train], &data.train);
-    ensure!(!task.users().is_empty(), "the data has no test pairs");
+    let eval_set = EvalSet::new(&held_out, vec![&data.train], &data.train);
+    ensure!(!eval_set.users().is_empty(), "the data has no test pairs");
     let history =
         |user: u32| data.train.row(user as usize).iter().map(|&item| data.items.get(item)).collect::<Vec<_>>();
     // A history of nothing but items that went out with their users gets no list.
-    let from_history = |recommender: &Recommender<'_>, user| {
+    let from_history = |recommender: &Recommender, user| {
         recommender.for_history(&history(user), K).map_or(Vec::new(), |(List { hits, .. }, _)| hits)
     };
-    let trained = recall(&task, |user| Ok(with.recommend(data.users.get(user), K)?.hits))?;
-    println!("Recall@{K} of {} users", task.users().len());
+    let trained = recall(&eval_set, |user| Ok(with.recommend(data.users.get(user), K)?.hits))?;
+    println!("Recall@{K} of {} users", eval_set.users().len());
     for (name, recall) in [
         ("trained on", trained),
-        ("trained on, served from history", recall(&task, |user| Ok(from_history(&with, user)))?),
-        ("never seen, served from history", recall(&task, |user| Ok(from_history(&without, user)))?),
+        ("trained on, served from history", recall(&eval_set, |user| Ok(from_history(&with, user)))?),
+        ("never seen, served from history", recall(&eval_set, |user| Ok(from_history(&without, user)))?),
     ] {
         println!("{name:<34}{recall:>8.4}{:>8.1}%", 100.0 * recall / trained);
     }
     Ok(())
 }
 
-fn recall(task: &Task<'_>, list: impl Fn(u32) -> Result<Vec<Hit>>) -> Result<f64> {
-    let metrics = task.score(&[K], |users, _, k| {
+fn recall(eval_set: &EvalSet<'_>, list: impl Fn(u32) -> Result<Vec<Hit>>) -> Result<f64> {
+    let metrics = eval_set.score(&[K], |users, _, k| {
         let mut hits = Vec::new();
         for &user in users {
             hits.extend(list(user)?.into_iter().chain(std::iter::repeat(Hit::default())).take(k));

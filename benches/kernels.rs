@@ -11,6 +11,7 @@ mod support;
 use anyhow::Result;
 use clap::Parser;
 use mgcf_engine::backend::{Backend, Device, Form};
+use mgcf_engine::config::Rince;
 use mgcf_engine::data::Csr;
 use mgcf_engine::train::Order;
 
@@ -41,8 +42,12 @@ fn ceiling<B: Backend>(backend: &B, bytes: usize, runs: usize) -> Result<f64> {
 fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
     let data = args.load()?;
     let (config, (_, pairs)) = (args.settings.resolve(&data)?, Order::of(&data.train));
-    let shape =
-        Shape { layout: config.layout(), layers: config.layers, batch: config.batch, candidates: config.candidates };
+    let shape = Shape {
+        layout: config.layout(),
+        layers: config.layers(),
+        batch: config.optimizer.batch,
+        candidates: config.negatives.candidates(),
+    };
     let scene = Scene::new(backend, &pairs, shape)?;
     let (users, items, edges) = (pairs.rows(), pairs.columns(), 2 * pairs.len());
     let (nodes, row, floats) = (users + items, 4 * shape.layout.words(), 4 * shape.layout.stride());
@@ -83,18 +88,19 @@ fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
         };
         time(&format!("propagate: {form:?}"), bytes, checks::propagate(&scene, form))?;
     }
-    let weights = Weights {
-        l2: config.l2,
-        rince: config.rince_weight,
-        temperature: config.temperature,
-        q: config.q,
-        lambda: config.lambda,
-    };
+    let Rince { weight: rince, temperature, q, lambda } =
+        config.rince().unwrap_or(Rince { weight: 0.0, temperature: 0.5, q: 0.5, lambda: 0.025 });
+    let weights = Weights { l2: config.l2, rince, temperature, q, lambda };
     let contrasted = if weights.rince > 0.0 { candidates * (row + 8) } else { 0 };
     time(
         "sample",
         4 * (candidates + batch * (depth + 4)),
-        checks::sample(&scene, config.draw, config.mixup, config.window.map_or(u32::MAX, |window| window as u32)),
+        checks::sample(
+            &scene,
+            config.optimizer.draw,
+            config.negatives.is_mixed(),
+            config.negatives.window().map_or(u32::MAX, |window| window as u32),
+        ),
     )?;
     time("select", (candidates + batch) * depth * row + 8 * candidates, checks::select(&scene))?;
     time("loss", batch * ((3 * depth + 7) * row + 32 * depth) + contrasted, checks::loss(&scene, weights))?;

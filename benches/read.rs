@@ -43,7 +43,7 @@ fn measure(case: &Case, rows: usize) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let mut source = Source::new(folder.path().join("ratings.csv"));
     source.split.by = case.split_by;
-    mgcf_engine::atomic::write(&source.data, |out| {
+    mgcf_engine::fs::write(&source.data, |out| {
         writeln!(out, "userId,movieId,rating,timestamp")?;
         for at in 0..rows as u32 {
             let (user, item) = pairs[if case.shuffle { shuffled(2, at, rows as u32) } else { at } as usize];

@@ -11,9 +11,10 @@ use anyhow::{Result, ensure};
 use mgcf_engine::backend::{Device, DeviceChoice};
 use mgcf_engine::config::Settings;
 use mgcf_engine::data::{Csr, Dataset, Ids, Report, Synth};
+use mgcf_engine::metrics::EvalSet;
+use mgcf_engine::model::Model;
 use mgcf_engine::random::unit;
-use mgcf_engine::rank::{Ranker, Task, gather};
-use mgcf_engine::store::Model;
+use mgcf_engine::score::{Embeddings, FlatIndex, gather};
 
 const K: usize = 20;
 /// The users who get long lists.
@@ -74,14 +75,14 @@ fn recommend(run: &Path, flags: &[&str], out: Option<&Path>) -> Result<()> {
 
 /// Ranks for all users, and counts the hits.
 fn rank_all(model: &Model, users: &[u32]) -> Result<usize> {
-    let (dim, cpu) = (model.config.dim, Device::choose(DeviceChoice::Cpu, 0)?.0);
-    let ranker = Ranker::new(&cpu, &model.item_vectors, dim, &model.trained_pairs().occupied_columns())?;
+    let (dim, cpu) = (model.config.dim(), Device::choose(DeviceChoice::Cpu, 0)?.0);
+    let ranker = FlatIndex::new(&cpu, &model.embeddings.items, dim, &model.trained_pairs().occupied_columns())?;
     let block = |users: &[u32]| {
         let known = Csr::united_rows(&[&model.train, &model.valid, &model.test], users);
-        let hits = ranker.top_k(&gather(&model.user_vectors, dim, users), &known, K)?;
+        let hits = ranker.top_k(&gather(&model.embeddings.users, dim, users), &known, K)?;
         Ok(hits.iter().filter(|hit| !hit.is_empty()).count())
     };
-    users.chunks(Task::block(K)).map(block).sum()
+    users.chunks(EvalSet::block(K)).map(block).sum()
 }
 
 fn generate(users: usize, folder: &Path) -> Result<PathBuf> {
@@ -91,14 +92,17 @@ fn generate(users: usize, folder: &Path) -> Result<PathBuf> {
     let (valid, test, report) = (none.clone(), none, Report::default());
     let data = Dataset { users: numbers(users), items: numbers(items), train, valid, test, report };
     let config = Settings::default().resolve(&data)?;
-    let random = |key, rows: usize| (0..rows * config.dim).map(|at| unit(key, at as u32) - 0.5).collect();
+    let random = |key, rows: usize| (0..rows * config.dim()).map(|at| unit(key, at as u32) - 0.5).collect();
     let model = Model {
-        weights: Vec::new(),
         blend: None,
-        table: random(1, users + items),
-        user_vectors: random(2, users),
-        item_vectors: random(3, items),
-        history_vectors: random(4, items),
+        embeddings: Embeddings {
+            ego: random(1, users + items),
+            weights: Vec::new(),
+            users: random(2, users),
+            items: random(3, items),
+            history: random(4, items),
+        }
+        .into(),
         config,
         users: data.users,
         items: data.items,

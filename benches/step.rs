@@ -12,10 +12,11 @@ use clap::Parser;
 use mgcf_engine::backend::{Backend, Device, Lists, TopK};
 use mgcf_engine::config::{Config, Settings};
 use mgcf_engine::data::Csr;
-use mgcf_engine::model::weight_rows;
+use mgcf_engine::nn::Step;
+use mgcf_engine::nn::weight_rows;
 use mgcf_engine::random;
-use mgcf_engine::rank::resident::{catalogue, in_range, measure};
-use mgcf_engine::train::{Order, Step};
+use mgcf_engine::score::resident::{catalogue, in_range, measure};
+use mgcf_engine::train::Order;
 
 use common::{Args, median, median_seconds};
 
@@ -57,25 +58,25 @@ fn run<B: Backend>(backend: &B, device: &Device, args: &Args, rank_after: Option
     let mut step = started(backend, &config, &pairs)?;
     let prepare = began.elapsed().as_secs_f64();
 
-    let start = backend.read(&step.state.table.values)?.into_owned();
+    let start = backend.read(&step.state.embeddings.values)?.into_owned();
     let step_seconds = median_seconds(backend, args.runs, || step.run(backend))?;
-    let table = backend.read(&step.state.table.values)?;
+    let table = backend.read(&step.state.embeddings.values)?;
     ensure!(in_range(&table) && *table != start, "the timed steps did not train the table");
     drop(table);
-    let mut result = serde_json::json!({"device": device.name(), "batch": config.batch, "prepare_s": prepare, "step_ms": 1e3 * step_seconds});
+    let mut result = serde_json::json!({"device": device.name(), "batch": config.optimizer.batch, "prepare_s": prepare, "step_ms": 1e3 * step_seconds});
     let Some(rank_after) = rank_after else {
         println!("{result}");
         return Ok(());
     };
 
-    let forward_seconds = match config.layers {
+    let forward_seconds = match config.layers() {
         0 => 0.0,
         layers => median_seconds(backend, args.runs, || step.propagate(backend))? / layers as f64,
     };
     if rank_after > 0 {
         // Barely trained vectors differ far more in length, which lets most users stop early.
-        let fast =
-            Settings { dim: Some(config.dim), layers: Some(config.layers), ..Settings::default() }.resolve(&data)?;
+        let fast = Settings { dim: Some(config.dim()), layers: Some(config.layers()), ..Settings::default() }
+            .resolve(&data)?;
         step = started(backend, &fast, &pairs)?;
         backend.repeat(rank_after * step.steps_per_epoch, || step.run(backend), |_| true)?;
         backend.read(&step.state.clock)?;
@@ -96,13 +97,13 @@ fn run<B: Backend>(backend: &B, device: &Device, args: &Args, rank_after: Option
 /// A step with random values.
 fn started<B: Backend>(backend: &B, config: &Config, pairs: &Csr) -> Result<Step<B>> {
     let mut step = Step::new(backend, config, pairs)?;
-    let (stride, bound) = (config.layout().stride(), (6.0 / (pairs.columns() + config.dim) as f32).sqrt());
+    let (stride, bound) = (config.layout().stride(), (6.0 / (pairs.columns() + config.dim()) as f32).sqrt());
     let value =
-        |at: usize| if at % stride < config.dim { bound * (2.0 * random::unit(1, at as u32) - 1.0) } else { 0.0 };
-    backend.fill(&mut step.state.table.values, (0..step.state.table.len).map(value))?;
+        |at: usize| if at % stride < config.dim() { bound * (2.0 * random::unit(1, at as u32) - 1.0) } else { 0.0 };
+    backend.fill(&mut step.state.embeddings.values, (0..step.state.embeddings.len).map(value))?;
     for row in weight_rows(config) {
-        let values = (0..config.dim)
-            .map(|n| (3.0 / config.dim as f32).sqrt() * (2.0 * random::unit(2, (row.at + n) as u32) - 1.0));
+        let values = (0..config.dim())
+            .map(|n| (3.0 / config.dim() as f32).sqrt() * (2.0 * random::unit(2, (row.at + n) as u32) - 1.0));
         backend.write(&mut step.state.weights.values, row.at, &values.collect::<Vec<_>>())?;
     }
     step.reload(backend)?;

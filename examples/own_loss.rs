@@ -5,7 +5,7 @@
 use anyhow::{Context, Result};
 use mgcf_engine::config::{ModelKind, Settings};
 use mgcf_engine::data::Source;
-use mgcf_engine::model::{PairLoss, check_gradient};
+use mgcf_engine::nn::{PairLoss, check_gradient};
 use mgcf_engine::train::{Hardware, Trainer};
 
 /// max(0, margin + ⟨user, negative − positive⟩)².

@@ -1,7 +1,5 @@
 //! The `mgcf-engine` command.
 
-mod cli;
-
 fn main() -> std::process::ExitCode {
-    cli::main()
+    mgcf_engine::cli::main(std::env::args_os()).into()
 }

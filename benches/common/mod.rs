@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use mgcf_engine::backend::Backend;
+use mgcf_engine::cli::Flags;
 use mgcf_engine::config::Settings;
 use mgcf_engine::data::{Csr, Dataset, Source, Split, Synth};
 use mgcf_engine::train::Hardware;
@@ -20,9 +21,9 @@ pub struct Args {
     #[arg(long, hide = true)]
     bench: bool,
     #[command(flatten)]
-    pub settings: Settings,
+    pub settings: Flags<Settings>,
     #[command(flatten)]
-    pub hardware: Hardware,
+    pub hardware: Flags<Hardware>,
 }
 
 impl Args {

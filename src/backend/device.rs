@@ -1,25 +1,26 @@
 //! Choosing a back end at run time.
 
+use crate::options::choice;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, anyhow};
-use serde::{Deserialize, Serialize};
 
 use super::cpu::Cpu;
 use super::cuda::Cuda;
 use super::{Backend, ensure_fits};
 
-/// The device that a user asks for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum DeviceChoice {
-    /// The first GPU if it can do the work, and otherwise the CPU
-    #[default]
-    Auto,
-    /// The first GPU, or an error
-    Cuda,
-    /// The CPU
-    Cpu,
+choice! {
+    /// The device that a user asks for.
+    #[derive(Default)]
+    pub enum DeviceChoice {
+        /// The first GPU if it can do the work, and otherwise the CPU
+        #[default]
+        Auto = "auto",
+        /// The first GPU, or an error
+        Cuda = "cuda",
+        /// The CPU
+        Cpu = "cpu",
+    }
 }
 
 /// One of the back ends.

@@ -1,6 +1,6 @@
 //! How rows of vectors lie in memory. Both back ends use the same layout.
 
-use serde::{Deserialize, Serialize};
+use crate::options::choice;
 
 /// The widest vector that the kernels take.
 pub const MAX_DIM: usize = 512;
@@ -15,14 +15,14 @@ pub const BLOCK: usize = 32;
 /// The items in one panel of a [`Catalogue`](super::Catalogue).
 pub const PANEL: usize = 64;
 
-/// How propagated layers and their gradients are stored. Parameters and sums are always f32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Precision {
-    /// 16-bit layers (bfloat16)
-    Mixed,
-    /// f32 throughout
-    F32,
+choice! {
+    /// How propagated layers and their gradients are stored. Parameters and sums are always f32.
+    pub enum Precision {
+        /// 16-bit layers (bfloat16)
+        Mixed = "mixed",
+        /// f32 throughout
+        F32 = "f32",
+    }
 }
 
 /// The width and precision of a row.

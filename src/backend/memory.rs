@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use bytemuck::Pod;
 use indicatif::DecimalBytes;
 
+use crate::error::OutOfMemory;
+
 /// A place to allocate buffers.
 pub trait Memory: Sized {
     /// An array of fixed length.
@@ -50,10 +52,12 @@ pub fn host_free_bytes() -> Result<u64> {
 pub fn ensure_fits(memory: &str, need: u64, free: u64) -> Result<()> {
     ensure!(
         need <= free,
-        "too little {memory}: this run needs {} and {} is free; lower --dim, --layers, --batch or --candidates, \
-         use --precision mixed, or drop rare ids with --min-user-count and --min-item-count",
-        DecimalBytes(need),
-        DecimalBytes(free)
+        OutOfMemory(format!(
+            "too little {memory}: this run needs {} and {} is free; lower `dim`, `layers`, `batch` or `candidates`, \
+         use `precision=mixed`, or drop rare ids with `min_user_count` and `min_item_count`",
+            DecimalBytes(need),
+            DecimalBytes(free)
+        ))
     );
     Ok(())
 }

@@ -30,7 +30,7 @@ pub fn compare_with_cpu(backend: &impl Backend) -> Result<()> {
         let range = std::mem::replace(&mut start, end)..end;
         ensure!(
             kind.agree(&words[range.clone()], &expected.words[range]),
-            "the kernel `{kernel}` does not give the CPU's result"
+            "the kernel {kernel:?} does not give the CPU's result"
         );
     }
     Ok(())

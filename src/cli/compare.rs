@@ -2,18 +2,19 @@
 
 use std::path::PathBuf;
 
+use crate::config::ModelKind;
+use crate::run::study::Comparison;
 use anyhow::Result;
-use mgcf_engine::config::ModelKind;
-use mgcf_engine::study::Comparison;
 
-use super::default_folder;
+use super::flags::choice;
 use super::study::{StudyArgs, finish};
+use crate::run::default_folder;
 
 #[derive(clap::Args)]
 #[command(mut_arg("model", |model| model.hide(true).conflicts_with("models")))]
 pub struct Args {
     /// The models to train; a flag that only some of them take applies to those
-    #[arg(long, value_name = "A,B,...", value_enum, value_delimiter = ',', required = true)]
+    #[arg(long, value_name = "A,B,...", value_parser = choice::<ModelKind>(), value_delimiter = ',', required = true)]
     models: Vec<ModelKind>,
     /// Runs of each model, with seeds that count up from --seed
     #[arg(long, value_name = "N", default_value_t = 3)]
@@ -31,6 +32,6 @@ pub struct Args {
 pub fn run(Args { models, seeds, settings_from, out, study }: Args) -> Result<()> {
     let source = study.data.source()?;
     let folder = out.unwrap_or_else(|| default_folder(&source, "compare"));
-    let comparison = Comparison { source, settings: study.settings, models, seeds, settings_from };
-    finish(&comparison.prepare(study.hardware)?, &folder, study.json)
+    let comparison = Comparison { source, settings: study.settings.0, models, seeds, settings_from };
+    finish(&comparison.prepare(*study.hardware)?, &folder, study.json)
 }

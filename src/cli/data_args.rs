@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::flags::{Flags, choice};
+use crate::data::{ReadOptions, Shares, Source, Split, SplitBy};
 use anyhow::{Context, Result};
-use mgcf_engine::data::{ReadOptions, Shares, Source, Split, SplitBy};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Data")]
@@ -18,7 +19,7 @@ pub struct DataArgs {
     #[arg(long, value_name = "FILE")]
     pub valid: Option<PathBuf>,
     #[command(flatten)]
-    pub read: ReadOptions,
+    pub read: Flags<ReadOptions>,
     /// Drop users with fewer items than this, until none is left
     #[arg(long, value_name = "N")]
     pub min_user_count: Option<u32>,
@@ -29,7 +30,7 @@ pub struct DataArgs {
     #[arg(long, value_name = "TRAIN:VALID:TEST", default_value_t)]
     pub split: Shares,
     /// Which pairs to hold out
-    #[arg(long, value_name = "HOW", value_enum, default_value_t)]
+    #[arg(long, value_name = "HOW", value_parser = choice::<SplitBy>(), default_value = "random")]
     pub split_by: SplitBy,
     /// The seed of the split, which no other seed changes
     #[arg(long, value_name = "N", default_value_t)]
@@ -45,7 +46,7 @@ impl DataArgs {
         Ok(Source {
             valid: self.valid.clone(),
             test: self.test.clone(),
-            read: self.read.clone(),
+            read: self.read.0.clone(),
             min_user_count: self.min_user_count.unwrap_or(0),
             min_item_count: self.min_item_count.unwrap_or(0),
             split: Split { shares: self.split, by: self.split_by, seed: self.split_seed },

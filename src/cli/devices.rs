@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::time::Instant;
 
+use crate::backend::Backend;
+use crate::backend::cpu::Cpu;
+use crate::backend::cuda::{Build, Cuda};
 use anyhow::Result;
 use indicatif::DecimalBytes;
-use mgcf_engine::backend::Backend;
-use mgcf_engine::backend::cpu::Cpu;
-use mgcf_engine::backend::cuda::{Build, Cuda};
 
 pub fn run() -> Result<()> {
     let (mut out, cpu) = (std::io::stdout().lock(), Cpu::new()?);

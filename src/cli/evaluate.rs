@@ -3,17 +3,20 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::data::{ReadOptions, read_pairs};
+use crate::fs;
+use crate::metrics::UserScores;
+use crate::model::Model;
+use crate::serve::{Evaluation, Evaluator, HeldOut};
+use crate::train::Hardware;
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanCount;
-use mgcf_engine::atomic;
-use mgcf_engine::data::{ReadOptions, read_pairs};
-use mgcf_engine::rank::UserScores;
-use mgcf_engine::serve::{Evaluation, Evaluator, HeldOut};
-use mgcf_engine::store::Model;
-use mgcf_engine::train::Hardware;
 
-use super::serving::{ensure_spares, format_of, length, open_device};
-use super::{WrongCall, note};
+use super::flags::Flags;
+use super::note;
+use super::serving::{format_of, length, open_device};
+use crate::error::Invalid;
+use crate::run::ensure_spares;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,15 +34,15 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten, next_help_heading = "Reading TEST_FILE")]
-    read: ReadOptions,
-    #[command(flatten)]
-    hardware: Hardware,
+    read: Flags<ReadOptions>,
+    #[command(flatten, next_help_heading = "Hardware")]
+    hardware: Flags<Hardware>,
 }
 
 pub fn run(args: Args) -> Result<()> {
     ensure!(
-        args.test_file.is_some() || args.read == ReadOptions::default(),
-        WrongCall("the flags for reading and filtering need a TEST_FILE".into())
+        args.test_file.is_some() || *args.read == ReadOptions::default(),
+        Invalid("the flags for reading and filtering need a TEST_FILE".into())
     );
     let (ks, evaluation) = args.hardware.pool()?.install(|| evaluate(&args))?;
     let mut out = std::io::stdout().lock();
@@ -65,9 +68,6 @@ fn evaluate(args: &Args) -> Result<(Vec<usize>, Evaluation)> {
     let per_user = args.per_user.as_deref().map(|file| anyhow::Ok((file, format_of(file)?))).transpose()?;
     per_user.iter().try_for_each(|(file, _)| ensure_spares(file, &args.run, &args.test_file))?;
     let model = Model::load_to_serve(&args.run)?;
-    let mut ks = if args.k.is_empty() { vec![10, 20, 50, model.config.k] } else { args.k.clone() };
-    ks.sort_unstable();
-    ks.dedup();
 
     let evaluator = match &args.test_file {
         None => Evaluator::new(&model)?,
@@ -77,12 +77,13 @@ fn evaluate(args: &Args) -> Result<(Vec<usize>, Evaluation)> {
             Evaluator::with_pairs(&model, &users, &items, &pairs).with_context(|| file.display().to_string())?
         }
     };
+    let ks = evaluator.lengths(&args.k);
     let held_out = evaluator.held_out();
     describe(held_out);
-    let device = open_device(args.hardware, &model, held_out.users)?;
+    let device = open_device(*args.hardware, &model, held_out.users)?;
     let Some((file, format)) = per_user else { return evaluator.score(&device, &ks).map(|scores| (ks, scores)) };
     let mut scores = None;
-    atomic::write(file, |out| evaluator.score_into(&device, &ks, out, format).map(|all| scores = Some(all)))?;
+    fs::write(file, |out| evaluator.score_into(&device, &ks, out, format).map(|all| scores = Some(all)))?;
     Ok((ks, scores.context("nothing was scored")?))
 }
 

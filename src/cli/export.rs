@@ -1,11 +1,11 @@
-//! `export`: the vectors, for other tools.
+//! `export`: the embeddings, for other tools.
 
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::model::Model;
+use crate::serve::export;
 use anyhow::Result;
-use mgcf_engine::serve::export;
-use mgcf_engine::store::Model;
 
 use super::note;
 
@@ -26,7 +26,7 @@ pub fn run(args: Args) -> Result<()> {
     let paths = export(&model, &args.out, args.overwrite)?;
     if model.blend.is_some() {
         note(
-            "Note     the vectors carry only the learned part of this model's score: they give `test_unblended` \
+            "Note     the embeddings carry only the learned part of this model's score: they give `test_unblended` \
              in summary.json, and other lists than `recommend`",
         );
     }

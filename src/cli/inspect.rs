@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use crate::config::Settings;
 use anyhow::Result;
-use mgcf_engine::config::Settings;
 
 use super::data_args::DataArgs;
 

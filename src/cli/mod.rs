@@ -5,6 +5,7 @@ mod data_args;
 mod devices;
 mod evaluate;
 mod export;
+mod flags;
 mod inspect;
 mod interrupt;
 mod progress;
@@ -17,14 +18,13 @@ mod sweep;
 mod synth;
 mod train;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use mgcf_engine::data::Source;
-use mgcf_engine::study::Refused;
-use mgcf_engine::train::Interrupted;
+pub use flags::Flags;
+
+use crate::error::{Interrupted, Invalid, as_flags};
 
 /// Trains graph recommenders, and recommends with them.
 #[derive(Parser)]
@@ -38,7 +38,7 @@ enum Command {
     Recommend(recommend::Args),
     /// List the items nearest to an item, by cosine
     Similar(similar::Args),
-    /// Write the user and item vectors as .npy files, with their ids
+    /// Write the user and item embeddings as .npy files, with their ids
     Export(export::Args),
     /// Show how data is read, what it holds, and the settings that `auto` would choose
     Inspect(inspect::Args),
@@ -54,14 +54,13 @@ enum Command {
     Devices,
 }
 
-/// A wrong call that only a command can recognise. It exits with 2, as clap's own errors do.
-#[derive(Debug)]
-struct WrongCall(String);
-
-impl std::fmt::Display for WrongCall {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
+/// Lists the settings that shape the run, and not the model, under a heading of their own.
+fn group_run_flags(command: clap::Command) -> clap::Command {
+    let of_run = ["epochs", "patience", "eval_every", "k", "seed", "refit"];
+    command.mut_args(|flag| match flag.get_help_heading() {
+        Some("Model") if of_run.contains(&flag.get_id().as_str()) => flag.help_heading("Run"),
+        _ => flag,
+    })
 }
 
 /// Writes a line of progress. Work goes on if nobody is reading.
@@ -69,14 +68,10 @@ fn note(line: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// `runs/DATA-WHAT`.
-fn default_folder(source: &Source, what: &str) -> PathBuf {
-    let data = source.data.file_prefix().unwrap_or("data".as_ref()).display();
-    Path::new("runs").join(format!("{data}-{what}"))
-}
-
-pub fn main() -> ExitCode {
-    let matches = Command::command().mut_subcommand("train", train::resume_stands_alone).get_matches();
+/// Runs the command with these arguments, of which the first is its own name, and returns its exit status.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = Command::command().mut_subcommand("train", train::resume_stands_alone);
+    let matches = command.mut_subcommands(group_run_flags).get_matches_from(args);
     let result = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Command::Train(args) => train::run(*args),
         Command::Evaluate(args) => evaluate::run(args),
@@ -90,18 +85,18 @@ pub fn main() -> ExitCode {
         Command::Sweep(args) => sweep::run(*args),
         Command::Devices => devices::run(),
     };
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let Err(error) = result else { return 0 };
     if error
         .chain()
         .filter_map(|cause| cause.downcast_ref::<io::Error>())
         .any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
     {
-        return ExitCode::SUCCESS;
+        return 0;
     }
-    note(format_args!("error: {error:#}"));
-    ExitCode::from(match () {
-        () if error.is::<WrongCall>() || error.is::<Refused>() => 2,
+    note(as_flags(&format!("error: {error:#}")));
+    match () {
+        () if error.is::<Invalid>() => 2,
         () if error.is::<Interrupted>() => interrupt::STATUS,
         () => 1,
-    })
+    }
 }

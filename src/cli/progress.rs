@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use crate::config::{Config, Optimizer, Preset, Stopping};
+use crate::metrics::Metrics;
+use crate::train::Choice;
+use crate::train::Epoch;
+use crate::train::Event;
 use anyhow::Result;
 use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressStyle};
-use mgcf_engine::config::{Config, Preset};
-use mgcf_engine::rank::blend::Choice;
-use mgcf_engine::summary::{Epoch, Metrics};
-use mgcf_engine::train::Event;
 
 use super::note;
 
@@ -25,8 +26,10 @@ pub struct Progress {
 
 /// The main settings, in one line.
 pub fn settings(config: &Config) -> String {
-    let Config { dim, layers, batch, lr, l2, candidates, epochs, eval_every, patience, valid_users, .. } = config;
-    let filter = config.hops.map(|hops| format!("a graph filter of degree {hops}"));
+    let Config { optimizer: Optimizer { batch, lr, .. }, l2, valid_users, .. } = config;
+    let Stopping { epochs, patience, eval_every } = config.stopping;
+    let (dim, layers, candidates) = (config.dim(), config.layers(), config.negatives.candidates());
+    let filter = config.hops().map(|hops| format!("a graph filter of degree {hops}"));
     if !config.trains() {
         return format!("{}, without training", filter.unwrap_or_default());
     }
@@ -38,10 +41,11 @@ pub fn settings(config: &Config) -> String {
             HumanCount(*valid_users as u64)
         ),
     };
-    let negatives = if config.mixup { format!("{candidates} candidates") } else { "uniform negatives".into() };
-    let near = config.window.map(|window| format!(", mostly from the nearest {window} items")).unwrap_or_default();
-    let contrast =
-        if config.contrast_weight > 0.0 { format!(", InfoNCE at {}", config.contrast_weight) } else { String::new() };
+    let negatives =
+        if config.negatives.is_mixed() { format!("{candidates} candidates") } else { "uniform negatives".into() };
+    let near =
+        config.negatives.window().map(|window| format!(", mostly from the nearest {window} items")).unwrap_or_default();
+    let contrast = config.info_nce().map(|term| format!(", InfoNCE at {}", term.weight)).unwrap_or_default();
     let model = config.model.name();
     format!(
         "{model}: dim {dim}, {layers} layers, batch {batch}, lr {lr}, l2 {l2}, {negatives}{near}{contrast}; {end}{blend}"
@@ -71,18 +75,18 @@ impl Progress {
         self
     }
 
-    pub fn show(&mut self, event: &Event<'_>) {
-        match *event {
+    pub fn show(&mut self, event: Event) {
+        match event {
             Event::Started { data, config, device, memory } => {
                 self.k = config.k;
                 if self.shows_data {
-                    note(data);
+                    note(&data);
                 }
-                note(format_args!("Model    {}", settings(config)));
+                note(format_args!("Model    {}", settings(&config)));
                 if config.valid_users < data.valid_users {
                     note("Note     validation uses a fixed sample of the users, so that it does not outweigh training");
                 }
-                if config.preset == Preset::Best && config.hops.is_none() {
+                if config.preset == Preset::Best && config.hops().is_none() {
                     note("Note     the score is not blended: --hops is 0, or was not given and the users are too many");
                 }
                 note(format_args!("Device   {device}\nMemory   about {} more", DecimalBytes(memory)));
@@ -95,7 +99,7 @@ impl Progress {
                 self.bar.reset();
             }
             Event::Stepped { done, expected } => self.advance(done, expected),
-            Event::Epoch(epoch) => self.end_epoch(epoch),
+            Event::Epoch(epoch) => self.end_epoch(&epoch),
             Event::Blending { done, lists } => self.rank("choosing the score on validation", done, lists, "lists"),
             Event::Blended(Choice { blend, valid }) => {
                 let scores =
@@ -107,7 +111,6 @@ impl Progress {
                 });
             }
             Event::Testing { done, users } => self.rank("scoring the test pairs", done, users, "users"),
-            _ => {}
         }
     }
 

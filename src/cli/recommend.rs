@@ -2,14 +2,16 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use crate::data::read_id_list;
+use crate::model::Model;
+use crate::serve::{Exclude, Found, Recommender, Subject, named};
+use crate::train::Hardware;
 use anyhow::{Result, ensure};
 use bstr::BStr;
-use mgcf_engine::data::read_id_list;
-use mgcf_engine::serve::{Exclude, Found, Recommender, Subject, named};
-use mgcf_engine::store::Model;
-use mgcf_engine::train::Hardware;
 
+use super::flags::{Flags, choice};
 use super::note;
 use super::serving::{Output, open_device};
 
@@ -20,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     who: Who,
     /// Which of a user's own items to leave out
-    #[arg(long, value_enum, default_value_t, help_heading = "Items")]
+    #[arg(long, value_parser = choice::<Exclude>(), default_value = "known", help_heading = "Items")]
     exclude: Exclude,
     /// Recommend only the items in this file, which has one id a line
     #[arg(long, value_name = "ITEMS_FILE", help_heading = "Items")]
@@ -31,8 +33,8 @@ pub struct Args {
     explain: Option<u16>,
     #[command(flatten)]
     output: Output,
-    #[command(flatten)]
-    hardware: Hardware,
+    #[command(flatten, next_help_heading = "Hardware")]
+    hardware: Flags<Hardware>,
 }
 
 #[derive(clap::Args)]
@@ -64,16 +66,17 @@ fn recommend(Args { run, who, exclude, only, explain, output, hardware }: &Args)
     let destination = output.destination(run, [&who.users, &who.history_file, only].into_iter().flatten())?;
     let (users, history) = (ids(&who.user, who.users.as_deref())?, ids(&who.history, who.history_file.as_deref())?);
     let allowed = ids(&[], only.as_deref())?;
-    let model = Model::load_to_serve(run)?;
+    let model = Arc::new(Model::load_to_serve(run)?);
 
     let allowed = only.is_some().then(|| Found::items(&model, &allowed));
     if let Some(Found { indices, unknown }) = &allowed {
         ensure!(!indices.is_empty(), "the model was trained on no item of --only: {}", named(unknown));
         note_ids("items of --only that the model was not trained on are ignored", unknown);
     }
-    let device = open_device(*hardware, &model, if who.all { model.users.len() } else { users.len().max(1) })?;
+    let device = open_device(**hardware, &model, if who.all { model.users.len() } else { users.len().max(1) })?;
     let reasons = explain.map_or(0, usize::from);
-    let recommender = Recommender::on(&device, &model, allowed.as_ref())?.excluding(*exclude).explaining(reasons);
+    let recommender =
+        Recommender::on(&device, model.clone(), allowed.as_ref())?.excluding(*exclude).explaining(reasons);
     let subject = if reasons > 0 { Subject::Explained(reasons) } else { Subject::User };
 
     if who.all {

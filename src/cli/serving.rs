@@ -3,18 +3,19 @@
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use crate::backend::Device;
+use crate::fs;
+use crate::model::Model;
+use crate::run::ensure_spares;
+use crate::serve::{Format, List, Subject, device_for, write_lists};
+use crate::train::Hardware;
+use anyhow::{Result, anyhow};
 use clap::builder::RangedU64ValueParser;
 use indicatif::HumanCount;
-use mgcf_engine::atomic;
-use mgcf_engine::backend::Device;
-use mgcf_engine::serve::{Format, List, Subject, device_for, write_lists};
-use mgcf_engine::store::Model;
-use mgcf_engine::store::folder::{CHECKPOINT, LOCK, MODEL, REPORT, SUMMARY};
-use mgcf_engine::summary::Summary;
-use mgcf_engine::train::{Hardware, Run};
 
-use super::{WrongCall, note};
+use super::flags::choice;
+use super::note;
+use crate::error::Invalid;
 
 /// How long lists are, and where they go.
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub struct Output {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// The form of the output [default: as --out ends; a table on a terminal; otherwise jsonl]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = choice::<Format>())]
     format: Option<Format>,
 }
 
@@ -65,7 +66,7 @@ impl Destination<'_> {
             return Ok(out.flush()?);
         };
         let mut count = 0;
-        atomic::write(file, |out| write_lists(out, self.format, subject, lists).map(|lists| count = lists))?;
+        fs::write(file, |out| write_lists(out, self.format, subject, lists).map(|lists| count = lists))?;
         let plural = if count == 1 { "" } else { "s" };
         note(format_args!("Wrote    {} list{plural} to {}", HumanCount(count as u64), file.display()));
         Ok(())
@@ -79,32 +80,8 @@ pub fn length() -> RangedU64ValueParser<usize> {
 
 /// The form that an output file's name asks for.
 pub fn format_of(file: &Path) -> Result<Format> {
-    let wrong = || anyhow!(WrongCall(format!("{} should end in .tsv, .csv or .jsonl", file.display())));
+    let wrong = || anyhow!(Invalid(format!("{} should end in .tsv, .csv or .jsonl", file.display())));
     Format::of_file(file).ok_or_else(wrong)
-}
-
-/// Fails if writing `file` would replace a file of the run, the data that it was trained on, or one of `inputs`.
-pub fn ensure_spares<'a>(file: &Path, run: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    let Some(target) = file.canonicalize().ok().filter(|target| target.is_file()) else { return Ok(()) };
-    let spare = |path: &Path, what: &str| {
-        let same = path.canonicalize().is_ok_and(|path| path == target);
-        ensure!(!same, WrongCall(format!("{} is {what}; write to another file", file.display())));
-        Ok(())
-    };
-    let model = Model::file(run);
-    spare(&model, "the model")?;
-    for name in [MODEL, CHECKPOINT, SUMMARY, REPORT, LOCK] {
-        spare(&model.with_file_name(name), "one of the run's own files")?;
-    }
-    // A model file can travel without the other files. The summary has paths as they were typed, and the checkpoint
-    // has whole ones, of which a folder's files are looked for anew.
-    let summary = std::fs::read(model.with_file_name(SUMMARY)).unwrap_or_default();
-    let typed = serde_json::from_slice::<Summary>(&summary).into_iter().flat_map(|summary| summary.data.files);
-    let whole = Run::source(&model.with_file_name(".")).and_then(|source| source.paths()).unwrap_or_default();
-    for data in typed.map(|file| file.path.into()).chain(whole) {
-        spare(&data, "data that the model was trained on")?;
-    }
-    inputs.into_iter().try_for_each(|input| spare(input, "an input of this command"))
 }
 
 /// Opens a device for this many queries, and says which and why.

@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use crate::model::Model;
+use crate::serve::{Similar, Subject};
+use crate::train::Hardware;
 use anyhow::Result;
-use mgcf_engine::serve::{Similar, Subject};
-use mgcf_engine::store::Model;
-use mgcf_engine::train::Hardware;
 
+use super::flags::Flags;
 use super::serving::{Output, open_device};
 
 #[derive(clap::Args)]
@@ -19,8 +20,8 @@ pub struct Args {
     item: Vec<OsString>,
     #[command(flatten)]
     output: Output,
-    #[command(flatten)]
-    hardware: Hardware,
+    #[command(flatten, next_help_heading = "Hardware")]
+    hardware: Flags<Hardware>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -28,7 +29,7 @@ pub fn run(args: Args) -> Result<()> {
     let items: Vec<_> = args.item.iter().map(|id| id.as_encoded_bytes()).collect();
     args.hardware.pool()?.install(|| {
         let model = Model::load_to_serve(&args.run)?;
-        let similar = Similar::on(&open_device(args.hardware, &model, items.len())?, &model)?;
+        let similar = Similar::on(&open_device(*args.hardware, &model, items.len())?, model)?;
         destination.write(Subject::Item, similar.to_each(&items, args.output.k)?)
     })
 }

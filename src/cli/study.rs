@@ -3,12 +3,14 @@
 use std::io::Write;
 use std::path::Path;
 
+use crate::config::Settings;
+use crate::error::Interrupted;
+use crate::run::study::{Notice, Study};
+use crate::train::Hardware;
 use anyhow::{Result, ensure};
-use mgcf_engine::config::Settings;
-use mgcf_engine::study::{Notice, Study};
-use mgcf_engine::train::{Hardware, Interrupted};
 
 use super::data_args::DataArgs;
+use super::flags::Flags;
 use super::progress::{Progress, headline};
 use super::{interrupt, note};
 
@@ -17,12 +19,12 @@ pub struct StudyArgs {
     /// Print results.json on standard output, and nothing else there
     #[arg(long)]
     pub json: bool,
-    #[command(flatten)]
-    pub settings: Settings,
+    #[command(flatten, next_help_heading = "Model")]
+    pub settings: Flags<Settings>,
     #[command(flatten)]
     pub data: DataArgs,
-    #[command(flatten)]
-    pub hardware: Hardware,
+    #[command(flatten, next_help_heading = "Hardware")]
+    pub hardware: Flags<Hardware>,
 }
 
 /// Trains whatever `folder` lacks, and prints the results.
@@ -35,7 +37,7 @@ pub fn finish(study: &Study, folder: &Path, json: bool) -> Result<()> {
             Notice::Begins { number, runs, path } => {
                 note(format_args!("\nRun      {number} of {runs}: {}", path.display()))
             }
-            Notice::Training(event) => progress.show(&event),
+            Notice::Training(event) => progress.show(event),
             Notice::Finished(summary) => {
                 progress.clear();
                 // Test scores wait for the table, so that nobody steers a sweep by them.
@@ -44,9 +46,8 @@ pub fn finish(study: &Study, folder: &Path, json: bool) -> Result<()> {
             }
             Notice::Failed(error) => {
                 progress.clear();
-                note(format_args!("Failed   {error:#}"));
+                note(crate::error::as_flags(&format!("Failed   {error:#}")));
             }
-            _ => {}
         }
         interrupt::flow()
     });

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use crate::run::study::{Axis, Sweep};
 use anyhow::Result;
-use mgcf_engine::study::{Axis, Sweep};
 
-use super::default_folder;
 use super::study::{StudyArgs, finish};
+use crate::run::default_folder;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,6 +26,6 @@ pub struct Args {
 pub fn run(Args { grid, seeds, out, study }: Args) -> Result<()> {
     let source = study.data.source()?;
     let folder = out.unwrap_or_else(|| default_folder(&source, &format!("sweep-{}", study.settings.model.name())));
-    let sweep = Sweep { source, settings: study.settings, grid, seeds };
-    finish(&sweep.prepare(study.hardware)?, &folder, study.json)
+    let sweep = Sweep { source, settings: study.settings.0, grid, seeds };
+    finish(&sweep.prepare(*study.hardware)?, &folder, study.json)
 }

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::data::{MAX_IDS, MAX_PAIRS, Synth};
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
 use clap::error::ErrorKind;
-use mgcf_engine::data::{MAX_IDS, MAX_PAIRS, Synth};
 
 #[derive(clap::Args)]
 pub struct Args {

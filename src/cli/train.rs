@@ -3,15 +3,17 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
-use mgcf_engine::config::Settings;
-use mgcf_engine::data::Source;
-use mgcf_engine::summary::Summary;
-use mgcf_engine::train::{Hardware, Interrupted, Request, Run};
+use crate::config::Settings;
+use crate::error::Interrupted;
+use crate::run::{Request, Run};
+use crate::train::Hardware;
+use crate::train::Summary;
+use anyhow::Result;
 
 use super::data_args::DataArgs;
+use super::flags::Flags;
 use super::progress::{Progress, headline};
-use super::{WrongCall, default_folder, interrupt, note};
+use super::{interrupt, note};
 
 #[derive(clap::Args)]
 #[command(mut_arg("data", |data| data.required(false).required_unless_present("resume")))]
@@ -34,12 +36,12 @@ pub struct Args {
     /// Print summary.json on standard output, and nothing else there
     #[arg(long)]
     json: bool,
-    #[command(flatten)]
-    settings: Settings,
+    #[command(flatten, next_help_heading = "Model")]
+    settings: Flags<Settings>,
     #[command(flatten)]
     data: DataArgs,
-    #[command(flatten)]
-    hardware: Hardware,
+    #[command(flatten, next_help_heading = "Hardware")]
+    hardware: Flags<Hardware>,
 }
 
 /// Makes every flag that describes a new run a wrong call beside `--resume`.
@@ -52,17 +54,13 @@ pub fn resume_stands_alone(command: clap::Command) -> clap::Command {
 
 pub fn run(args: Args) -> Result<()> {
     let (path, run) = match &args.resume {
-        Some(path) => (path.clone(), Run::resume(path, args.hardware)?),
+        Some(path) => (path.clone(), Run::resume(path, *args.hardware)?),
         None => {
-            args.settings.check().map_err(|error| anyhow!(WrongCall(error.to_string())))?;
-            let request = Request {
-                source: Source { hold_out_test: !args.is_final, ..args.data.source()? },
-                settings: Settings { refit: args.settings.refit || args.is_final, ..args.settings },
-                init: args.init,
-                overwrite: args.overwrite,
-            };
-            let path = args.out.unwrap_or_else(|| unused_folder(&request));
-            (path.clone(), Run::create(&path, &request, args.hardware)?)
+            let (source, settings) = (args.data.source()?, args.settings.0);
+            let request = Request { source, settings, init: args.init, overwrite: args.overwrite };
+            let request = if args.is_final { request.for_serving() } else { request };
+            let path = args.out.unwrap_or_else(|| request.unused_folder());
+            (path.clone(), Run::create(&path, &request, *args.hardware)?)
         }
     };
 
@@ -70,7 +68,7 @@ pub fn run(args: Args) -> Result<()> {
     note(format_args!("Run      {}", path.display()));
     let mut progress = Progress::new()?;
     let result = run.finish(&mut |event| {
-        progress.show(&event);
+        progress.show(event);
         interrupt::flow()
     });
     drop(progress);
@@ -88,19 +86,6 @@ pub fn run(args: Args) -> Result<()> {
         note("This model has not seen the held-out pairs. For a model to serve, train with --final.");
     }
     Ok(())
-}
-
-/// `runs/DATA-MODEL`, with a number if that is taken.
-fn unused_folder(request: &Request) -> PathBuf {
-    let model = request.settings.model.name();
-    let mut path = default_folder(&request.source, model);
-    for number in 2.. {
-        if !path.exists() {
-            break;
-        }
-        path = default_folder(&request.source, &format!("{model}-{number}"));
-    }
-    path
 }
 
 fn print_scores(summary: &Summary, path: &Path) -> Result<()> {

@@ -2,11 +2,22 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Config, Draw, ModelKind, Precision, Preset, Settings};
+use super::record::{RINCE, Record};
+use super::{Config, Draw, FEWEST_USERS, ModelKind, Precision, Preset, Settings};
 use crate::data::Dataset;
-use crate::rank::blend::FEWEST_USERS;
+
+/// The hops of the `best` preset, and the most users that it affords them to. Filtering for everyone costs
+/// users × pairs and training only pairs, so beyond these sizes the filter would outweigh training.
+const AFFORDABLE: [(usize, usize); 2] = [(3, 150_000), (1, 300_000)];
 
 impl Settings {
+    fn resolve_hops(&self, data: &Dataset) -> Option<usize> {
+        let users = data.train.occupied_rows().len();
+        let affordable = AFFORDABLE.iter().find(|&&(_, most)| users <= most).map_or(0, |&(hops, _)| hops);
+        let preset = if self.preset == Preset::Best { affordable } else { 0 };
+        Some(self.hops.unwrap_or(preset.max(usize::from(self.model == ModelKind::Filter)))).filter(|&hops| hops > 0)
+    }
+
     /// Fills in the preset's values for this data.
     pub fn resolve(&self, data: &Dataset) -> Result<Config> {
         self.check()?;
@@ -20,7 +31,7 @@ impl Settings {
         let affordable = (pairs.saturating_mul(2000) / items).clamp(5000, 50_000);
         let valid_users = data.valid.occupied_rows().len().min(affordable);
         let (model, hops) = (self.model, self.resolve_hops(data));
-        // The in-batch term's vectors rank well only in a fitted blend. Without one, `best` trains as `auto` does.
+        // The in-batch term's embeddings rank well only in a fitted blend. Without one, `best` trains as `auto` does.
         let unfitted = self.preset == Preset::Best && (hops.is_none() || valid_users < FEWEST_USERS);
         let training = Self { preset: if unfitted { Preset::Auto } else { self.preset }, ..self.clone() };
         let (mixup, contrast) = (training.mixes(), training.has_contrast());
@@ -29,8 +40,7 @@ impl Settings {
             Preset::Best if contrast && model.is_light() => Defaults::best(model, [pairs, items, valid_users]),
             Preset::Auto | Preset::Best => Defaults::auto(model, mixup, contrast, [pairs, items, valid_users]),
         };
-        let only = |used: bool, value: f64| if used { value } else { 0.0 };
-        let config = Config {
+        let record = Record {
             model,
             preset: self.preset,
             dim: self.dim.unwrap_or(preset.dim),
@@ -41,20 +51,20 @@ impl Settings {
             epsilon: self.epsilon.unwrap_or(preset.epsilon),
             l2: self.l2.unwrap_or(preset.l2),
             draw: self.draw.unwrap_or(preset.draw),
-            candidates: if mixup { self.candidates.unwrap_or(preset.candidates) } else { 1 },
-            window: Some(self.window.unwrap_or(preset.window)).filter(|window| mixup && (1..items).contains(window)),
+            candidates: self.candidates.unwrap_or(preset.candidates),
+            window: Some(self.window.unwrap_or(preset.window)).filter(|window| (1..items).contains(window)),
             mixup,
-            rince_weight: only(model == ModelKind::Mgcf && !contrast, self.rince_weight.unwrap_or(0.001)),
-            temperature: self.temperature.unwrap_or(if contrast { preset.temperature } else { 0.5 }),
-            q: self.q.unwrap_or(0.5),
-            lambda: self.lambda.unwrap_or(0.025),
-            contrast_weight: only(contrast, self.contrast_weight.unwrap_or(preset.contrast_weight)),
-            group: if contrast { self.group.unwrap_or(preset.group) } else { 0 },
-            dropout: only(matches!(model, ModelKind::Sgl | ModelKind::Gtn), self.dropout.unwrap_or(0.1)),
-            clip: only(model == ModelKind::Gtn, self.clip.unwrap_or(4.0)),
-            neighbours: if model == ModelKind::Pinsage { self.neighbours.unwrap_or(preset.neighbours) } else { 0 },
+            rince_weight: self.rince_weight.unwrap_or(RINCE.weight),
+            temperature: self.temperature.unwrap_or(if contrast { preset.temperature } else { RINCE.temperature }),
+            q: self.q.unwrap_or(RINCE.q),
+            lambda: self.lambda.unwrap_or(RINCE.lambda),
+            contrast_weight: if contrast { self.contrast_weight.unwrap_or(preset.contrast_weight) } else { 0.0 },
+            group: self.group.unwrap_or(preset.group),
+            dropout: self.dropout.unwrap_or(0.1),
+            clip: self.clip.unwrap_or(4.0),
+            neighbours: self.neighbours.unwrap_or(preset.neighbours),
             hops,
-            rerank: hops.is_some() && valid_users > 0 && self.rerank.unwrap_or(true),
+            rerank: valid_users > 0 && self.rerank.unwrap_or(true),
             precision: self.precision.unwrap_or(Precision::Mixed),
             epochs: self.epochs.unwrap_or(preset.epochs),
             patience: self.patience.unwrap_or(preset.patience),
@@ -64,16 +74,20 @@ impl Settings {
             seed: self.seed,
             refit: self.refit && valid_users > 0,
         };
+        if model == ModelKind::Filter {
+            return Ok(Record { epochs: 0, batch: 0, lr: 0.0, l2: 0.0, mixup: false, rerank: false, ..record }.into());
+        }
+        let config = Config::from(record);
         ensure!(
-            config.batch * config.candidates.max(4 * (config.layers + 1)) <= i32::MAX as usize,
-            "a step would hold more than 2^31 candidates or gradients; lower --batch or --candidates"
+            config.optimizer.batch * config.negatives.candidates().max(4 * (config.layers() + 1)) <= i32::MAX as usize,
+            "a step would hold more than 2^31 candidates or gradients; lower `batch` or `candidates`"
         );
         ensure!(
             config.edges(data.users.len() + data.items.len(), data.train.len() + data.valid.len()) <= u32::MAX as usize,
-            "the graph of {} would have more than 2^32 edges; drop rare ids, or for pinsage lower --neighbours",
+            "the graph of {} would have more than 2^32 edges; drop rare ids, or for pinsage lower `neighbours`",
             model.name()
         );
-        Ok(if model == ModelKind::Filter { config.untrained() } else { config })
+        Ok(config)
     }
 }
 
@@ -161,12 +175,12 @@ impl Defaults {
             ..Self::paper(model)
         };
         match (model.has_weights(), slow) {
-            // Here a node's own row is a whole part of its vector, and overfits unless it stays short.
+            // Here a node's ego embedding is a whole part of its final one, and overfits unless it stays short.
             (true, _) => {
                 let l2 = (700.0 / pairs as f64).clamp(1e-3, 1e-2);
                 Self { lr: 0.004, decay: 0.99, l2, epochs: usual.epochs.min(200), ..usual }
             }
-            // Long steps leave noise in the table, which shorter ones then take out. On small data they also overfit.
+            // Long steps leave noise in the embeddings, which shorter ones then take out. On small data they also overfit.
             (false, true) => {
                 let l2 = (70.0 / pairs as f64).clamp(1e-4, 2e-3);
                 Self { lr: 0.04, decay: 0.99, l2, draw: Draw::Users, ..usual }
@@ -188,5 +202,24 @@ impl Defaults {
             eval_every: 6,
             ..Self::auto(model, false, true, counts)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::{Csr, Split};
+
+    #[test]
+    fn more_users_get_fewer_hops_unless_they_are_asked_for() -> anyhow::Result<()> {
+        let mut data = Dataset::from_pairs([("a", "x")], &Split::default())?;
+        let best = Settings { preset: Preset::Best, ..Settings::default() };
+        for (users, hops) in [(150_000, Some(3)), (150_001, Some(1)), (300_001, None)] {
+            data.train = Csr::from_pairs(users, 1, (0..users as u32).map(|user| (user, 0)));
+            assert_eq!(best.resolve_hops(&data), hops);
+        }
+        assert_eq!(Settings { hops: Some(2), ..best.clone() }.resolve_hops(&data), Some(2));
+        assert_eq!(Settings { model: ModelKind::Filter, ..best }.resolve_hops(&data), Some(1));
+        Ok(())
     }
 }

@@ -97,10 +97,7 @@ impl Dataset {
     /// Moves into train every held-out pair that is in `pairs`, an earlier model's training matrix over its own
     /// `users` and `items`. Returns how many moved, which the report also records.
     pub fn keep_in_train(&mut self, users: &Ids, items: &Ids, pairs: &Csr) -> usize {
-        let translate = |now: &Ids, earlier: &Ids| {
-            let earlier = earlier.lookup();
-            now.iter().map(|id| earlier.find(id)).collect::<Vec<_>>()
-        };
+        let translate = |now: &Ids, earlier: &Ids| now.iter().map(|id| earlier.find(id)).collect::<Vec<_>>();
         let (users, items) = (translate(&self.users, users), translate(&self.items, items));
         let trained_on = |user: u32, item: u32| {
             users[user as usize].zip(items[item as usize]).is_some_and(|(u, i)| pairs.position(u, i).is_some())

@@ -1,16 +1,25 @@
 //! Opaque ids, and the indices that stand for them.
 
 use std::hash::BuildHasher;
+use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 /// The ids of all users, or of all items, by index.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct Ids {
     bytes: Vec<u8>,
     ends: Vec<u64>,
+    /// Built by the first [`find`](Self::find), after which no id is added.
+    index: OnceLock<Table>,
+}
+
+impl PartialEq for Ids {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes && self.ends == other.ends
+    }
 }
 
 impl Ids {
@@ -19,7 +28,7 @@ impl Ids {
         ensure!(ends.len() <= super::MAX_IDS, "there are more than {} ids", super::MAX_IDS);
         let spans = ends.last().map_or(0, |&end| end) == bytes.len() as u64;
         ensure!(spans && ends.is_sorted(), "the offsets of the ids do not span their bytes");
-        Ok(Self { bytes, ends })
+        Ok(Self { bytes, ends, index: OnceLock::new() })
     }
 
     /// The number of ids.
@@ -57,11 +66,14 @@ impl Ids {
         &self.ends
     }
 
-    /// Builds an index from ids back to their indices, in time linear in their number.
-    pub fn lookup(&self) -> Lookup<'_> {
-        let mut table = Table { slots: HashTable::with_capacity(self.len()), hasher: RandomState::default() };
-        self.iter().zip(0..).for_each(|(id, index)| table.insert(table.key(id), index));
-        Lookup { ids: self, table }
+    /// The index of `id`, if it is known. The first call takes time linear in the number of ids.
+    pub fn find(&self, id: &[u8]) -> Option<u32> {
+        let table = self.index.get_or_init(|| {
+            let mut table = Table { slots: HashTable::with_capacity(self.len()), hasher: RandomState::default() };
+            self.iter().zip(0..).for_each(|(id, index)| table.insert(table.key(id), index));
+            table
+        });
+        table.find_key(table.key(id), |index| self.confirms(index, id))
     }
 
     #[inline]
@@ -88,19 +100,6 @@ impl<T: AsRef<[u8]>> FromIterator<T> for Ids {
         let mut list = Self::default();
         ids.into_iter().for_each(|id| list.push(id.as_ref()));
         list
-    }
-}
-
-/// Finds the index of an id; made by [`Ids::lookup`].
-pub struct Lookup<'a> {
-    ids: &'a Ids,
-    table: Table,
-}
-
-impl Lookup<'_> {
-    /// The index of `id`, if it is known.
-    pub fn find(&self, id: &[u8]) -> Option<u32> {
-        self.table.find_key(self.table.key(id), |index| self.ids.confirms(index, id))
     }
 }
 
@@ -141,14 +140,14 @@ impl Interner {
 
 /// A short id itself, with its length, or the hash of a long one. Finding a short id thus never touches the list
 /// of ids, which saves two cache misses, and growing the table never does.
-#[derive(Clone, Copy, PartialEq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 #[repr(C, packed(4))]
 struct Key(u64, u32);
 
 /// The longest id that fits in a [`Key`].
 const SHORT: usize = 11;
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 struct Table {
     slots: HashTable<(Key, u32)>,
     hasher: RandomState,

@@ -19,18 +19,20 @@ mod read;
 mod report;
 mod source;
 mod split;
+mod spreadsheet;
 mod synth;
 mod write;
 
 pub use csr::Csr;
 pub use dataset::Dataset;
 pub use degrees::Degrees;
-pub use ids::{Ids, Lookup};
+pub use ids::Ids;
 pub use options::{Column, Condition, DateOrder, Format, Header, ReadOptions, Time};
 pub use read::{read_id_list, read_pairs};
 pub use report::{Dropped, FileReport, Report};
 pub use source::Source;
 pub use split::{Shares, Split, SplitBy};
+pub(crate) use spreadsheet::spreadsheet_safe;
 pub use synth::Synth;
 
 /// The most pairs in one data set, counted before repeats are merged.

@@ -1,5 +1,6 @@
 //! How to read a file, where it should not be left to the file itself, and which of its rows to keep.
 
+use crate::options::{choice, options, parsed};
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
@@ -7,43 +8,34 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-/// Settings for reading one file. The default finds everything out from the file and keeps every row.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
-#[serde(default)]
-pub struct ReadOptions {
-    /// The form of the files, where their rows leave it open
-    #[arg(long)]
-    pub format: Option<Format>,
-    /// Whether a table starts with a header, where that is unclear
-    #[arg(long)]
-    pub header: Option<Header>,
-    /// The column of user ids: a name, or a position from 1
-    #[arg(long, value_name = "COLUMN")]
-    pub user_column: Option<Column>,
-    /// The column of item ids
-    #[arg(long, value_name = "COLUMN")]
-    pub item_column: Option<Column>,
-    /// The column that --min-rating tests
-    #[arg(long, value_name = "COLUMN")]
-    pub rating_column: Option<Column>,
-    /// The column that --since and --split-by use
-    #[arg(long, value_name = "COLUMN")]
-    pub time_column: Option<Column>,
-    /// How to read a date such as 01/02/2024
-    #[arg(long, value_name = "ORDER")]
-    pub date_order: Option<DateOrder>,
-    /// Drop rows with an empty id, or an empty rating or time that is needed, instead of stopping
-    #[arg(long)]
-    pub skip_missing: bool,
-    /// Keep rows with at least this rating
-    #[arg(long, value_name = "RATING", value_parser = finite, allow_negative_numbers = true)]
-    pub min_rating: Option<f64>,
-    /// Keep rows whose column has one of these values, such as event=cart,purchase; may be repeated
-    #[arg(long = "where", value_name = "COLUMN=VALUES")]
-    pub conditions: Vec<Condition>,
-    /// Keep rows from this time on: a date such as 2024-01-31, perhaps with a time, or a Unix time
-    #[arg(long, value_name = "TIME")]
-    pub since: Option<Time>,
+options! {
+    /// Settings for reading one file. The default finds everything out from the file and keeps every row.
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    #[serde(default)]
+    pub struct ReadOptions {
+        /// The form of the files, where their rows leave it open
+        pub format: Option<Format> = "FORMAT",
+        /// Whether a table starts with a header, where that is unclear
+        pub header: Option<Header> = "HEADER",
+        /// The column of user ids: a name, or a position from 1
+        pub user_column: Option<Column> = "COLUMN",
+        /// The column of item ids
+        pub item_column: Option<Column> = "COLUMN",
+        /// The column that `min_rating` tests
+        pub rating_column: Option<Column> = "COLUMN",
+        /// The column that `since` and `split_by` use
+        pub time_column: Option<Column> = "COLUMN",
+        /// How to read a date such as 01/02/2024
+        pub date_order: Option<DateOrder> = "ORDER",
+        /// Drop rows with an empty id, or an empty rating or time that is needed, instead of stopping
+        pub skip_missing: bool = "",
+        /// Keep rows with at least this rating
+        pub min_rating: Option<f64> = "RATING",
+        /// Keep rows whose column has one of these values, such as event=cart,purchase; may be repeated
+        pub conditions as "where": Vec<Condition> = "COLUMN=VALUES",
+        /// Keep rows from this time on: a date such as 2024-01-31, perhaps with a time, or a Unix time
+        pub since: Option<Time> = "TIME",
+    }
 }
 
 impl ReadOptions {
@@ -59,39 +51,37 @@ impl ReadOptions {
     }
 }
 
-fn finite(text: &str) -> Result<f64> {
-    text.parse().ok().filter(|number: &f64| number.is_finite()).context("expected a number, such as 3.5")
+choice! {
+    /// The form of a file.
+    pub enum Format {
+        /// Each row is a user and then that user's items
+        Adjacency = "adjacency",
+        /// Each row is one interaction
+        Table = "table",
+    }
 }
 
-/// The form of a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    /// Each row is a user and then that user's items
-    Adjacency,
-    /// Each row is one interaction
-    Table,
+choice! {
+    /// Whether a table has a header.
+    pub enum Header {
+        /// The first row names the columns
+        Yes = "yes",
+        /// Every row is data
+        No = "no",
+    }
 }
 
-/// Whether a table has a header.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Header {
-    /// The first row names the columns
-    Yes,
-    /// Every row is data
-    No,
+choice! {
+    /// Whether the day or the month comes first in a date that ends with the year.
+    pub enum DateOrder {
+        /// Day, month, year
+        Dmy = "dmy",
+        /// Month, day, year
+        Mdy = "mdy",
+    }
 }
 
-/// Whether the day or the month comes first in a date that ends with the year.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum DateOrder {
-    /// Day, month, year
-    Dmy,
-    /// Month, day, year
-    Mdy,
-}
+parsed!(Column, Condition, Time);
 
 /// One column of a table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -143,7 +143,7 @@ impl Source {
         }
         let find = |given: Option<PathBuf>, part| match (given, part_files(&self.data, part)?.as_slice()) {
             (None, [one, other, ..]) => bail!(
-                "both {} and {} could be the {part} part; remove one, or name the files with --valid and --test",
+                "both {} and {} could be the {part} part; remove one, or name the files with `valid` and `test`",
                 one.display(),
                 other.display()
             ),

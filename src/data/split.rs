@@ -1,5 +1,6 @@
 //! Dividing pairs among train, validation and test.
 
+use crate::options::choice;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::atomic::AtomicU32;
@@ -37,19 +38,20 @@ pub struct Shares {
     pub test: f64,
 }
 
-/// Which pairs are held out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum SplitBy {
-    /// Some of each user's pairs, at random
-    #[default]
-    Random,
-    /// Each user's latest pairs
-    Time,
-    /// All pairs after one time, the same for every user
-    Cutoff,
-    /// Each user's last pair for the test, and the one before for validation
-    Last,
+choice! {
+    /// Which pairs are held out.
+    #[derive(Default)]
+    pub enum SplitBy {
+        /// Some of each user's pairs, at random
+        #[default]
+        Random = "random",
+        /// Each user's latest pairs
+        Time = "time",
+        /// All pairs after one time, the same for every user
+        Cutoff = "cutoff",
+        /// Each user's last pair for the test, and the one before for validation
+        Last = "last",
+    }
 }
 
 impl Default for Shares {

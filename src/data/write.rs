@@ -10,7 +10,7 @@ use flate2::write::GzEncoder;
 use super::read::is_comment;
 use super::source::part_files;
 use super::{Csr, Dataset, Ids, Synth};
-use crate::atomic;
+use crate::fs;
 
 const PARTS: [&str; 3] = ["train", "valid", "test"];
 
@@ -49,7 +49,7 @@ impl Synth {
 }
 
 fn check_free(path: &Path, overwrite: bool) -> Result<()> {
-    ensure!(overwrite || !path.is_file(), "{} exists; pass --overwrite to replace it", path.display());
+    ensure!(overwrite || !path.is_file(), "{} exists; pass `overwrite` to replace it", path.display());
     Ok(())
 }
 
@@ -71,7 +71,7 @@ fn write_table(path: &Path, users: &Ids, items: &Ids, pairs: &Csr) -> Result<()>
         }
         table.flush()
     };
-    atomic::write(path, |out| {
+    fs::write(path, |out| {
         if unpacked.is_none() {
             return Ok(write_rows(out)?);
         }

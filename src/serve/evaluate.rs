@@ -1,7 +1,9 @@
 //! Scoring a model on its own test pairs, or on others.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -9,10 +11,11 @@ use serde::Serialize;
 use super::{Exclude, Format};
 use crate::backend::Device;
 use crate::data::{Csr, Ids};
-use crate::rank::blend::Blend;
-use crate::rank::{Scorer, Task, UserScores, Who};
-use crate::store::Model;
-use crate::summary::Metrics;
+use crate::metrics::Metrics;
+use crate::metrics::{EvalSet, UserScores};
+use crate::model::Model;
+use crate::score::Blend;
+use crate::score::{EmbeddedGraph, Scorer, Who};
 
 /// What is scored, and what is not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -38,7 +41,7 @@ pub struct Evaluation {
     pub data: HeldOut,
     /// The model's scores.
     pub test: Metrics,
-    /// The scores of the learned vectors alone, if the model's score is a blend of them.
+    /// The scores of the embeddings alone, if the model's score is a blend of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test_unblended: Option<Metrics>,
     /// The scores of recommending the most popular items.
@@ -52,7 +55,8 @@ pub struct Evaluator<'a> {
     new_users: Ids,
     /// These have one shape, which takes in the new users and items.
     test: Cow<'a, Csr>,
-    trained: Cow<'a, Csr>,
+    trained: Arc<Csr>,
+    graph: EmbeddedGraph,
     seen: Vec<Cow<'a, Csr>>,
     left_out: HeldOut,
 }
@@ -62,8 +66,16 @@ impl<'a> Evaluator<'a> {
     pub fn new(model: &'a Model) -> Result<Self> {
         ensure!(!model.test.is_empty(), "the model has no test pairs of its own; name a file of them");
         let seen = Exclude::Train.parts(model).into_iter().map(Cow::Borrowed).collect();
-        let (test, trained) = (Cow::Borrowed(&model.test), model.trained_pairs());
-        Ok(Self { model, new_users: Ids::default(), test, trained, seen, left_out: HeldOut::default() })
+        let (test, graph) = (Cow::Borrowed(&model.test), model.graph());
+        Ok(Self {
+            model,
+            new_users: Ids::default(),
+            test,
+            trained: graph.pairs.clone(),
+            graph,
+            seen,
+            left_out: HeldOut::default(),
+        })
     }
 
     /// Scores `pairs` over their own `users` and `items`, as [`read_pairs`](crate::data::read_pairs) gives them.
@@ -80,14 +92,15 @@ impl<'a> Evaluator<'a> {
         let widened = |part: &Csr| Csr::from_pairs(shape.0, shape.1, part.pairs());
         let given = pairs.pairs().map(|(user, item)| (rows[user as usize], columns[item as usize]));
         let given = Csr::from_pairs(shape.0, shape.1, given);
-        let (trained, valid) = (widened(&model.trained_pairs()), widened(&model.valid));
+        let graph = model.graph();
+        let (trained, valid) = (widened(&graph.pairs), widened(&model.valid));
         let untrained = given.without(&trained);
         let test = untrained.without(&valid);
         ensure!(!test.is_empty(), "all {} pairs are training or validation pairs of the model", given.len());
         let (trained_pairs, valid_pairs) = (given.len() - untrained.len(), untrained.len() - test.len());
         let left_out = HeldOut { trained_pairs, valid_pairs, ..HeldOut::default() };
         let seen = vec![Cow::Owned(trained.union(&valid))];
-        Ok(Self { model, new_users, test: Cow::Owned(test), trained: Cow::Owned(trained), seen, left_out })
+        Ok(Self { model, new_users, test: Cow::Owned(test), trained: trained.into(), graph, seen, left_out })
     }
 
     /// What will be scored.
@@ -102,6 +115,12 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// The lengths of lists to score, rising: those `asked` for, or else 10, 20, 50 and the model's own.
+    pub fn lengths(&self, asked: &[usize]) -> Vec<usize> {
+        let usual = [10, 20, 50, self.model.config.k];
+        BTreeSet::from_iter(if asked.is_empty() { &usual } else { asked }).into_iter().copied().collect()
+    }
+
     /// Every metric at each of `ks`, from one ranking.
     pub fn score(&self, device: &Device, ks: &[usize]) -> Result<Evaluation> {
         self.score_each(device, ks, |_, _| Ok(()))
@@ -112,25 +131,38 @@ impl<'a> Evaluator<'a> {
         &self,
         device: &Device,
         ks: &[usize],
+        each: impl FnMut(&[u8], &[UserScores]) -> Result<()>,
+    ) -> Result<Evaluation> {
+        self.score_watched(device, ks, each, |_, _| Ok(()))
+    }
+
+    /// The same, telling `proceed` before each block how many of how many users are ranked.
+    pub(crate) fn score_watched(
+        &self,
+        device: &Device,
+        ks: &[usize],
         mut each: impl FnMut(&[u8], &[UserScores]) -> Result<()>,
+        proceed: impl Fn(usize, usize) -> Result<()>,
     ) -> Result<Evaluation> {
         ensure!(!ks.is_empty() && !ks.contains(&0), "lists must be at least one item long");
-        let (model, basis) = (self.model, self.model.basis());
+        let (model, proceed) = (self.model, &proceed);
         let known = model.users.len() as u32;
-        let task = Task::new(&self.test, self.seen.iter().map(AsRef::as_ref).collect(), &self.trained);
+        let eval_set = EvalSet::new(&self.test, self.seen.iter().map(AsRef::as_ref).collect(), &self.trained);
         let ranking = |blend: Option<&Blend>| {
-            let scorer = Scorer::of_all(device, &basis, blend)?;
+            let (scorer, mut done, all) = (Scorer::of_all(device, &self.graph, blend)?, 0, eval_set.users().len());
             anyhow::Ok(move |users: &[u32], excluded: &Csr, k| {
-                // New users come last, and the task ignores their lists, so any user can stand for them.
+                proceed(done, all)?;
+                done += users.len();
+                // New users come last, and their lists are ignored, so any user can stand for them.
                 let users: Vec<u32> = users.iter().map(|&user| user.min(known - 1)).collect();
                 scorer.top_k(Who::Users(&users), excluded, k)
             })
         };
         let id = |user: u32| user.checked_sub(known).map_or_else(|| model.users.get(user), |n| self.new_users.get(n));
-        let test = task.score_each(ks, ranking(model.blend.as_ref())?, |user, scores| each(id(user), scores))?;
+        let test = eval_set.score_each(ks, ranking(model.blend.as_ref())?, |user, scores| each(id(user), scores))?;
         let blended = model.blend.is_some() && model.config.trains();
-        let test_unblended = if blended { task.score(ks, ranking(None)?)? } else { None };
-        let (test, test_popularity) = test.zip(task.popularity(ks)?).context("there are no test pairs")?;
+        let test_unblended = if blended { eval_set.score(ks, ranking(None)?)? } else { None };
+        let (test, test_popularity) = test.zip(eval_set.popularity(ks)?).context("there are no test pairs")?;
         Ok(Evaluation { data: self.held_out(), test, test_unblended, test_popularity })
     }
 
@@ -156,9 +188,9 @@ impl<'a> Evaluator<'a> {
 
 /// The index of each of `ids` among `known`, and the ids that are new, whose indices follow.
 fn translate(ids: &Ids, known: &Ids) -> (Vec<u32>, Ids) {
-    let (lookup, mut new) = (known.lookup(), Vec::new());
+    let mut new = Vec::new();
     let index = |id| {
-        lookup.find(id).unwrap_or_else(|| {
+        known.find(id).unwrap_or_else(|| {
             new.push(id);
             (known.len() + new.len() - 1) as u32
         })

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use npyz::WriterBuilder;
 
-use crate::atomic;
 use crate::data::Ids;
-use crate::store::Model;
+use crate::fs;
+use crate::model::Model;
 
 enum Content<'a> {
     Vectors { values: &'a [f32], dim: usize },
@@ -23,8 +23,8 @@ enum Content<'a> {
 pub fn export(model: &Model, folder: &Path, overwrite: bool) -> Result<Vec<PathBuf>> {
     let dim = model.width("to export")?;
     let files = [
-        ("user_vectors.npy", Content::Vectors { values: &model.user_vectors, dim }),
-        ("item_vectors.npy", Content::Vectors { values: &model.item_vectors, dim }),
+        ("user_vectors.npy", Content::Vectors { values: &model.embeddings.users, dim }),
+        ("item_vectors.npy", Content::Vectors { values: &model.embeddings.items, dim }),
         ("user_ids.txt", Content::Ids(&model.users)),
         ("item_ids.txt", Content::Ids(&model.items)),
     ]
@@ -33,7 +33,7 @@ pub fn export(model: &Model, folder: &Path, overwrite: bool) -> Result<Vec<PathB
         bail!("the id {:?} has a line break, which a list of one id a line cannot hold", id.as_bstr());
     }
     for (path, _) in &files {
-        ensure!(overwrite || !path.exists(), "{} exists; pass --overwrite to replace it", path.display());
+        ensure!(overwrite || !path.exists(), "{} exists; pass `overwrite` to replace it", path.display());
     }
     std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     write_together(&files)?;
@@ -43,7 +43,7 @@ pub fn export(model: &Model, folder: &Path, overwrite: bool) -> Result<Vec<PathB
 /// No file takes its name until all are written, so that a full disk cannot pair new vectors with old ids.
 fn write_together(files: &[(PathBuf, Content<'_>)]) -> Result<()> {
     let Some(((path, content), rest)) = files.split_first() else { return Ok(()) };
-    atomic::write(path, |out| {
+    fs::write(path, |out| {
         content.write(out)?;
         out.flush()?;
         write_together(rest)

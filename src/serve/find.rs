@@ -2,8 +2,8 @@
 
 use bstr::{BStr, ByteSlice};
 
-use crate::data::Lookup;
-use crate::store::Model;
+use crate::data::Ids;
+use crate::model::Model;
 
 /// The outcome of looking up items.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,14 +17,14 @@ pub struct Found<'a> {
 impl<'a> Found<'a> {
     /// Looks up items of a model.
     pub fn items(model: &Model, wanted: &'a [impl AsRef<[u8]>]) -> Self {
-        Self::among(&model.items.lookup(), &model.trained_pairs().occupied_columns(), wanted)
+        Self::among(&model.items, &model.trained_pairs().occupied_columns(), wanted)
     }
 
     /// Only the rising indices in `usable` count as found.
-    pub(super) fn among(lookup: &Lookup<'_>, usable: &[u32], wanted: &'a [impl AsRef<[u8]>]) -> Self {
+    pub(super) fn among(ids: &Ids, usable: &[u32], wanted: &'a [impl AsRef<[u8]>]) -> Self {
         let mut found = Self::default();
         for id in wanted.iter().map(AsRef::as_ref) {
-            match lookup.find(id).filter(|index| usable.binary_search(index).is_ok()) {
+            match ids.find(id).filter(|index| usable.binary_search(index).is_ok()) {
                 Some(index) => found.indices.push(index),
                 None => found.unknown.push(id.as_bstr()),
             }

@@ -1,22 +1,25 @@
 //! The forms of output, and how each holds an id.
 
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 
-/// A form of output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    /// Aligned columns, for a terminal
-    Table,
-    /// JSON Lines: one object a line
-    Jsonl,
-    /// Tab-separated, with ids verbatim, for databases
-    Tsv,
-    /// Comma-separated, for spreadsheets: no id becomes a formula
-    Csv,
+use crate::data::spreadsheet_safe;
+use crate::options::choice;
+
+choice! {
+    /// A form of output.
+    pub enum Format {
+        /// Aligned columns, for a terminal
+        Table = "table",
+        /// JSON Lines: one object a line
+        Jsonl = "jsonl",
+        /// Tab-separated, with ids verbatim, for databases
+        Tsv = "tsv",
+        /// Comma-separated, for spreadsheets: no id becomes a formula
+        Csv = "csv",
+    }
 }
 
 impl Format {
@@ -53,7 +56,7 @@ impl Format {
                 );
                 out.extend_from_slice(id);
             }
-            Self::Csv => push_spreadsheet_cell(id, out)?,
+            Self::Csv => push_spreadsheet_cell(id, out),
         }
         Ok(())
     }
@@ -82,18 +85,14 @@ pub(crate) fn printable(id: &[u8]) -> String {
     text
 }
 
-fn push_spreadsheet_cell(id: &[u8], out: &mut Vec<u8>) -> Result<()> {
-    // An id that starts with the apostrophe gets one too, so that dropping one always gives the id back.
-    let starts_formula = |first: char| first.is_whitespace() || first.is_control() || "=+-@＝＋－＠'".contains(first);
-    let guard = if id.chars().next().is_some_and(starts_formula) { "'" } else { "" };
+fn push_spreadsheet_cell(id: &[u8], out: &mut Vec<u8>) {
+    let id = spreadsheet_safe(id);
     // Spreadsheets also split at semicolons, tabs and spaces, where a formula could start.
     if id.iter().any(|byte| b"\",; \t\r\n".contains(byte)) {
-        write!(out, "\"{guard}")?;
+        out.push(b'"');
         id.replace_into("\"", "\"\"", out);
         out.push(b'"');
     } else {
-        out.extend_from_slice(guard.as_bytes());
-        out.extend_from_slice(id);
+        out.extend_from_slice(&id);
     }
-    Ok(())
 }

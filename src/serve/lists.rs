@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 use bstr::{BStr, ByteSlice};
 
+use crate::backend::Hit;
 use crate::data::Ids;
-use crate::rank::{Hit, Task};
+use crate::metrics::EvalSet;
 
 /// What a list is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +23,7 @@ pub enum Subject {
 pub struct List<'a> {
     /// The id of the user or item that it is for. A history has none.
     pub id: Option<&'a BStr>,
-    /// Whether the model has no vector for the user, so that these are the most popular items, and the scores are
+    /// Whether the model has no embedding for the user, so that these are the most popular items, and the scores are
     /// their numbers of training pairs.
     pub fallback: bool,
     /// The items' indices and scores, best first.
@@ -46,30 +47,30 @@ impl<'a> List<'a> {
 }
 
 /// The items that lists are drawn from.
-pub(super) struct Shelf {
+pub(super) struct Eligible {
     /// Their indices, rising.
-    pub eligible: Vec<u32>,
+    pub items: Vec<u32>,
 }
 
-impl Shelf {
-    pub fn new(eligible: Vec<u32>) -> Result<Self> {
-        ensure!(!eligible.is_empty(), "there is no item to recommend");
-        Ok(Self { eligible })
+impl Eligible {
+    pub fn new(items: Vec<u32>) -> Result<Self> {
+        ensure!(!items.is_empty(), "there is no item to recommend");
+        Ok(Self { items })
     }
 
     /// The longest that a list can be when `k` items are asked for, and at least one.
     fn longest(&self, k: usize) -> usize {
-        k.clamp(1, self.eligible.len())
+        k.clamp(1, self.items.len())
     }
 
     /// How many lists to make at a time. Long lists come in smaller blocks, so that memory stays bounded.
     pub fn block(&self, k: usize) -> usize {
         const MOST_HITS: usize = 1 << 21;
-        Task::block(self.longest(k)).min(MOST_HITS.div_ceil(self.longest(k)))
+        EvalSet::block(self.longest(k)).min(MOST_HITS.div_ceil(self.longest(k)))
     }
 
     /// At most `k` hits for each of `count` queries. `top_k` is told a length, and ranks as
-    /// [`Ranker::top_k`](crate::rank::Ranker::top_k) does.
+    /// [`FlatIndex::top_k`](crate::score::FlatIndex::top_k) does.
     pub fn rank(&self, count: usize, k: usize, top_k: impl FnOnce(usize) -> Result<Vec<Hit>>) -> Result<Vec<Vec<Hit>>> {
         if count == 0 {
             return Ok(Vec::new());

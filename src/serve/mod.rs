@@ -1,8 +1,8 @@
-//! Putting a trained [`Model`](crate::store::Model) to use.
+//! Putting a trained [`Model`](crate::model::Model) to use.
 //!
 //! A [`Recommender`] lists items for users and histories, and [`Similar`] lists the neighbours of items. Both give
 //! one [`List`], or a stream of them that [`write_lists`] turns into text. An [`Evaluator`] scores the model, and
-//! [`export`] hands its vectors to NumPy.
+//! [`export`] hands its embeddings to NumPy.
 
 mod device;
 mod evaluate;
@@ -14,6 +14,7 @@ mod recommender;
 mod similar;
 mod write;
 
+pub use crate::backend::Device;
 pub use device::device_for;
 pub use evaluate::{Evaluation, Evaluator, HeldOut};
 pub use export::export;

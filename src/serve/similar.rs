@@ -1,44 +1,48 @@
 //! The nearest items, by cosine.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use rayon::prelude::*;
 
-use super::lists::Shelf;
+use super::lists::Eligible;
 use super::{Found, List, named};
 use crate::backend::Device;
-use crate::data::{Csr, Lookup};
-use crate::rank::{Hit, Ranker, gather, normalize};
-use crate::store::Model;
+use crate::backend::Hit;
+use crate::data::Csr;
+use crate::error::UnknownId;
+use crate::model::Model;
+use crate::score::{FlatIndex, gather, normalize};
 
-/// Finds the items whose vectors have the largest cosine with an item's, among those with a training pair.
-pub struct Similar<'a> {
-    model: &'a Model,
-    lookup: Lookup<'a>,
-    /// The items' vectors, at length one.
+/// Finds the items whose embeddings have the largest cosine with an item's, among those with a training pair.
+pub struct Similar {
+    model: Arc<Model>,
+    /// The items' embeddings, at length one.
     directions: Vec<f32>,
     dim: usize,
-    shelf: Shelf,
-    ranker: Ranker,
+    eligible: Eligible,
+    index: FlatIndex,
 }
 
-impl<'a> Similar<'a> {
+impl Similar {
     /// Searches on the CPU.
-    pub fn new(model: &'a Model) -> Result<Self> {
+    pub fn new(model: impl Into<Arc<Model>>) -> Result<Self> {
         Self::on(&super::device::cpu()?, model)
     }
 
     /// Searches on `device`.
-    pub fn on(device: &Device, model: &'a Model) -> Result<Self> {
-        let (mut directions, dim) = (model.item_vectors.clone(), model.width("to compare")?);
+    pub fn on(device: &Device, model: impl Into<Arc<Model>>) -> Result<Self> {
+        let model = model.into();
+        let (mut directions, dim) = (model.embeddings.items.clone(), model.width("to compare")?);
         directions.par_chunks_mut(dim).for_each(|row| _ = normalize(row));
-        let shelf = Shelf::new(model.trained_pairs().occupied_columns())?;
-        let ranker = Ranker::new(device, &directions, dim, &shelf.eligible)?;
-        Ok(Self { model, lookup: model.items.lookup(), directions, dim, shelf, ranker })
+        let eligible = Eligible::new(model.trained_pairs().occupied_columns())?;
+        let index = FlatIndex::new(device, &directions, dim, &eligible.items)?;
+        Ok(Self { model, directions, dim, eligible, index })
     }
 
     /// The `k` items nearest to `item`, without itself.
-    pub fn to(&self, item: impl AsRef<[u8]>, k: usize) -> Result<List<'a>> {
+    pub fn to(&self, item: impl AsRef<[u8]>, k: usize) -> Result<List<'_>> {
         Ok(self.block(&self.find(&[item])?, k)?.remove(0))
     }
 
@@ -48,24 +52,24 @@ impl<'a> Similar<'a> {
         &self,
         items: &[impl AsRef<[u8]>],
         k: usize,
-    ) -> Result<impl Iterator<Item = Result<Vec<List<'a>>>> + Send> {
-        let blocks: Vec<_> = self.find(items)?.chunks(self.shelf.block(k)).map(<[u32]>::to_vec).collect();
+    ) -> Result<impl Iterator<Item = Result<Vec<List<'_>>>> + Send> {
+        let blocks: Vec<_> = self.find(items)?.chunks(self.eligible.block(k)).map(<[u32]>::to_vec).collect();
         Ok(blocks.into_iter().map(move |items| self.block(&items, k)))
     }
 
     fn find(&self, items: &[impl AsRef<[u8]>]) -> Result<Vec<u32>> {
-        let Found { unknown, .. } = Found::among(&self.lookup, &self.shelf.eligible, items);
-        ensure!(unknown.is_empty(), "the model was trained on no item {}", named(&unknown));
-        Ok(items.iter().filter_map(|id| self.lookup.find(id.as_ref())).collect())
+        let Found { unknown, .. } = Found::among(&self.model.items, &self.eligible.items, items);
+        ensure!(unknown.is_empty(), UnknownId(format!("the model was trained on no item {}", named(&unknown))));
+        Ok(items.iter().filter_map(|id| self.model.items.find(id.as_ref())).collect())
     }
 
-    fn block(&self, items: &[u32], k: usize) -> Result<Vec<List<'a>>> {
+    fn block(&self, items: &[u32], k: usize) -> Result<Vec<List<'_>>> {
         let names = &self.model.items;
         let themselves = Csr::from_pairs(items.len(), names.len(), (0..).zip(items.iter().copied()));
         let queries = gather(&self.directions, self.dim, items);
-        let lists = self.shelf.rank(items.len(), k, |k| self.ranker.top_k(&queries, &themselves, k))?;
+        let lists = self.eligible.rank(items.len(), k, |k| self.index.top_k(&queries, &themselves, k))?;
         let list = |(&item, mut hits): (&u32, Vec<Hit>)| {
-            // Rounding can take the cosine of equal vectors just past one.
+            // Rounding can take the cosine of equal embeddings just past one.
             hits.iter_mut().for_each(|hit| *hit = Hit::new(hit.item(), hit.score().clamp(-1.0, 1.0)));
             List { id: Some(names.get(item).as_bstr()), fallback: false, hits, reasons: Vec::new(), names }
         };

@@ -5,20 +5,21 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::order::Order;
-use super::step::Step;
 use crate::backend::{Backend, Clock, Device, Layers, Memory, Parameter, Vectors};
 use crate::config::Config;
 use crate::data::Csr;
-use crate::model::{PairLoss, WeightRow, weight_rows};
-use crate::rank::Task;
-use crate::rank::resident::{catalogue, top_k};
-use crate::store::stash::{IN_MEMORY, Stash};
-use crate::store::tensors::Tensor;
-use crate::summary::Metrics;
+use crate::error::NotFinite;
+use crate::fs::spill::{IN_MEMORY, Spill};
+use crate::fs::tensors::Tensor;
+use crate::metrics::EvalSet;
+use crate::metrics::Metrics;
+use crate::nn::{PairLoss, Step, WeightRow, weight_rows};
+use crate::score::Embeddings;
+use crate::score::resident::{catalogue, in_range, top_k};
 
 /// The rows that pass between host and device at a time.
 const ROWS: usize = 1 << 16;
@@ -70,29 +71,17 @@ pub trait Engine: Send {
 
     fn set_weights(&mut self, part: Part, weights: &[f32]) -> Result<()>;
 
-    /// Computes every layer for every node, which [`pool`](Self::pool) needs after any step or write.
-    fn propagate(&mut self) -> Result<()>;
+    /// Propagates, and scores the embeddings on held-out pairs where they are.
+    fn score(&mut self, eval_set: &EvalSet<'_>, k: usize) -> Result<Option<Metrics>>;
 
-    /// The vector of each node; zero for a node without pairs.
-    fn pool(&self, nodes: &[u32]) -> Result<Vec<f32>>;
-
-    /// The [history vector](crate::store::Model::history_vectors) of each node, or none if the model has none.
-    fn history(&self, nodes: &[u32]) -> Result<Vec<f32>>;
-
-    /// Propagates, and scores the vectors on held-out pairs where they are.
-    fn score(&mut self, task: &Task<'_>, k: usize) -> Result<Option<Metrics>>;
-
-    /// Puts the table and the weights aside as the best. A large table goes to a temporary file in `folder`.
+    /// Puts the ego embeddings and the weights aside as the best. Large ones go to a temporary file in `folder`.
     fn keep_best(&mut self, folder: &Path) -> Result<()>;
 
     /// What was put aside, as tensors of a checkpoint.
     fn best(&self) -> Result<Option<(Tensor<'_>, Vec<f32>)>>;
 
-    /// Goes back to what was put aside, if anything was.
-    fn restore_best(&mut self) -> Result<()>;
-
-    /// Frees Adam's moments. No step may follow.
-    fn retire(&mut self) -> Result<()>;
+    /// The embeddings of what was put aside, or else of the present values, for all users and items of `pairs`.
+    fn finish(self: Box<Self>, pairs: &Csr) -> Result<Embeddings>;
 }
 
 /// Sets up training on `pairs`, with all values at zero. Only the CPU takes an `own` loss.
@@ -116,13 +105,13 @@ struct Running<B: Backend> {
     weight_rows: Vec<WeightRow>,
     /// The host's copy.
     clock: Clock,
-    best: Option<(Kept<B>, B::Buffer<f32>)>,
+    best: Option<(BestEpoch<B>, B::Buffer<f32>)>,
 }
 
-/// A copy of the table.
-enum Kept<B: Backend> {
+/// A copy of the best epoch's ego embeddings.
+enum BestEpoch<B: Backend> {
     OnDevice(B::Buffer<f32>),
-    InFile(Stash),
+    InFile(Spill),
 }
 
 impl<B: Backend> Running<B> {
@@ -137,7 +126,7 @@ impl<B: Backend> Running<B> {
             step,
             order,
             weight_rows: weight_rows(config),
-            clock: Clock::start(config.lr as f32, config.epsilon as f32),
+            clock: Clock::start(config.optimizer.lr as f32, config.optimizer.epsilon as f32),
             best: None,
         })
     }
@@ -150,7 +139,45 @@ impl<B: Backend> Running<B> {
         Ok(self.weight_rows.iter().flat_map(|row| &padded[row.at..row.at + dim]).copied().collect())
     }
 
-    /// Shows `take` each node's row of `out` and its position with its pooled vector, if it has pairs.
+    /// The final embedding of each node; zero for a node without pairs.
+    fn pool(&self, nodes: &[u32]) -> Result<Vec<f32>> {
+        let mut embeddings = vec![0.0; nodes.len() * self.step.layers().width()];
+        self.pool_into(self.step.layers(), nodes, &mut embeddings, |out, _, row| out.copy_from_slice(row))?;
+        Ok(embeddings)
+    }
+
+    /// The [`Embeddings::history`] of each node, or none if the model has none.
+    fn history(&self, nodes: &[u32]) -> Result<Vec<f32>> {
+        let mut embeddings = Vec::new();
+        for (factor, layer) in self.step.encoder.history(&self.step.state) {
+            let roots = self.backend.read(&layer.graph.roots)?;
+            embeddings.resize(nodes.len() * layer.width(), 0.0);
+            self.pool_into(layer, nodes, &mut embeddings, |out, position, row| {
+                out.iter_mut().zip(row).for_each(|(sum, value)| *sum += factor / roots[position as usize] * value);
+            })?;
+        }
+        Ok(embeddings)
+    }
+
+    fn restore_best(&mut self) -> Result<()> {
+        let (backend, state) = (&self.backend, &mut self.step.state);
+        let Some((ego, weights)) = self.best.take() else { return Ok(()) };
+        backend.copy(&weights, &mut state.weights.values, 0)?;
+        match ego {
+            BestEpoch::OnDevice(ego) => _ = backend.copy(&ego, &mut state.embeddings.values, 0)?,
+            BestEpoch::InFile(spill) => {
+                let (mut file, mut piece) = (spill.reader()?, vec![0.0f32; 1 << 20]);
+                for at in (0..state.embeddings.len).step_by(piece.len()) {
+                    piece.truncate(state.embeddings.len - at);
+                    file.read_exact(bytemuck::cast_slice_mut(&mut piece))?;
+                    backend.write(&mut state.embeddings.values, at, &piece)?;
+                }
+            }
+        }
+        self.step.reload(backend)
+    }
+
+    /// Shows `take` each node's row of `out` and its position with its final embedding, if it has pairs.
     fn pool_into(
         &self,
         layers: Layers<'_, B>,
@@ -199,11 +226,11 @@ impl<B: Backend> Engine for Running<B> {
     }
 
     fn read(&self, part: Part) -> Result<Cow<'_, [f32]>> {
-        self.backend.read(part.of(&self.step.state.table))
+        self.backend.read(part.of(&self.step.state.embeddings))
     }
 
     fn write(&mut self, part: Part, fill: &(dyn Fn(u32, &mut [f32]) + Sync)) -> Result<()> {
-        let (layout, buffer) = (self.step.layers().layout(), part.of_mut(&mut self.step.state.table));
+        let (layout, buffer) = (self.step.layers().layout(), part.of_mut(&mut self.step.state.embeddings));
         for (n, nodes) in self.order.nodes.chunks(ROWS).enumerate() {
             let mut rows = vec![0.0; nodes.len() * layout.stride()];
             rows.par_chunks_mut(layout.stride()).zip(nodes).for_each(|(row, &node)| fill(node, &mut row[..layout.dim]));
@@ -225,40 +252,18 @@ impl<B: Backend> Engine for Running<B> {
         self.backend.write(part.of_mut(&mut self.step.state.weights), 0, &padded)
     }
 
-    fn propagate(&mut self) -> Result<()> {
-        self.step.propagate(&self.backend)
-    }
-
-    fn pool(&self, nodes: &[u32]) -> Result<Vec<f32>> {
-        let mut vectors = vec![0.0; nodes.len() * self.step.layers().width()];
-        self.pool_into(self.step.layers(), nodes, &mut vectors, |out, _, row| out.copy_from_slice(row))?;
-        Ok(vectors)
-    }
-
-    fn history(&self, nodes: &[u32]) -> Result<Vec<f32>> {
-        let mut vectors = Vec::new();
-        for (factor, layer) in self.step.encoder.history(&self.step.state) {
-            let roots = self.backend.read(&layer.graph.roots)?;
-            vectors.resize(nodes.len() * layer.width(), 0.0);
-            self.pool_into(layer, nodes, &mut vectors, |out, position, row| {
-                out.iter_mut().zip(row).for_each(|(sum, value)| *sum += factor / roots[position as usize] * value);
-            })?;
-        }
-        Ok(vectors)
-    }
-
-    fn score(&mut self, task: &Task<'_>, k: usize) -> Result<Option<Metrics>> {
-        self.propagate()?;
+    fn score(&mut self, eval_set: &EvalSet<'_>, k: usize) -> Result<Option<Metrics>> {
+        self.step.propagate(&self.backend)?;
         let (backend, layers, order, users) =
             (&self.backend, self.step.layers(), &self.order, self.step.state.graph.users);
-        // The task ignores the list of a user without pairs, so any vector serves.
+        // The list of a user without pairs is ignored, so any embedding serves.
         let place = |users: &[u32]| users.iter().map(|&user| order.position(user).unwrap_or(0)).collect::<Vec<_>>();
         let vectors = |nodes: &[u32]| Vectors::new(backend, layers.pool(backend, nodes)?, nodes.len(), layers.width());
-        // The users come along so that one read shows all vectors to be finite.
-        let nodes: Vec<u32> = (users as u32..order.nodes.len() as u32).chain(place(task.users())).collect();
+        // The users come along so that one read shows all embeddings to be finite.
+        let nodes: Vec<u32> = (users as u32..order.nodes.len() as u32).chain(place(eval_set.users())).collect();
         let items = (0..).zip(order.nodes[users..].iter().map(|node| node - order.first_item));
         let items = catalogue(backend, &vectors(&nodes)?, items)?;
-        task.score(&[k], |users, excluded, k| top_k(backend, &items, &vectors(&place(users))?, excluded, k))
+        eval_set.score(&[k], |users, excluded, k| top_k(backend, &items, &vectors(&place(users))?, excluded, k))
     }
 
     fn keep_best(&mut self, folder: &Path) -> Result<()> {
@@ -268,45 +273,38 @@ impl<B: Backend> Engine for Running<B> {
             backend.copy(&parameter.values, &mut copy, 0).map(|_| copy)
         };
         self.best = None;
-        let table = match size_of::<f32>() * state.table.len <= IN_MEMORY {
-            true => Kept::OnDevice(copy(&state.table)?),
-            false => Kept::InFile(Stash::new(&backend.read(&state.table.values)?, folder)?),
+        let ego = match size_of::<f32>() * state.embeddings.len <= IN_MEMORY {
+            true => BestEpoch::OnDevice(copy(&state.embeddings)?),
+            false => BestEpoch::InFile(Spill::new(&backend.read(&state.embeddings.values)?, folder)?),
         };
-        self.best = Some((table, copy(&state.weights)?));
+        self.best = Some((ego, copy(&state.weights)?));
         Ok(())
     }
 
     fn best(&self) -> Result<Option<(Tensor<'_>, Vec<f32>)>> {
         let weights = self.best.as_ref().map(|best| self.unpadded(&best.1)).transpose()?;
         let stride = self.step.layers().layout().stride();
-        let table = self.best.as_ref().map(|best| match &best.0 {
-            Kept::OnDevice(table) => Ok(Tensor::matrix_of("best_table", self.backend.read(table)?, stride)),
-            Kept::InFile(stash) => Tensor::stashed("best_table", stash, stride),
+        let ego = self.best.as_ref().map(|best| match &best.0 {
+            BestEpoch::OnDevice(ego) => Ok(Tensor::owned("best_table", self.backend.read(ego)?)),
+            BestEpoch::InFile(spill) => Tensor::spilled("best_table", spill),
         });
-        Ok(table.transpose()?.zip(weights))
+        Ok(ego.transpose()?.map(|tensor| tensor.in_rows(stride)).zip(weights))
     }
 
-    fn restore_best(&mut self) -> Result<()> {
-        let (backend, state) = (&self.backend, &mut self.step.state);
-        let Some((table, weights)) = self.best.take() else { return Ok(()) };
-        backend.copy(&weights, &mut state.weights.values, 0)?;
-        match table {
-            Kept::OnDevice(table) => _ = backend.copy(&table, &mut state.table.values, 0)?,
-            Kept::InFile(stash) => {
-                let (mut file, mut piece) = (stash.reader()?, vec![0.0f32; 1 << 20]);
-                for at in (0..state.table.len).step_by(piece.len()) {
-                    piece.truncate(state.table.len - at);
-                    file.read_exact(bytemuck::cast_slice_mut(&mut piece))?;
-                    backend.write(&mut state.table.values, at, &piece)?;
-                }
-            }
+    fn finish(mut self: Box<Self>, pairs: &Csr) -> Result<Embeddings> {
+        // The results take the place of Adam's moments.
+        let (layout, moments) = (self.step.layers().layout(), &mut self.step.state.embeddings);
+        (moments.mean, moments.square) = (self.backend.zeros(0)?, self.backend.zeros(0)?);
+        self.restore_best()?;
+        let nodes: Vec<u32> = (0..(pairs.rows() + pairs.columns()) as u32).collect();
+        let mut ego = vec![0.0; nodes.len() * layout.dim];
+        for (&node, row) in self.order.nodes.iter().zip(self.read(Part::Values)?.chunks(layout.stride())) {
+            ego[node as usize * layout.dim..][..layout.dim].copy_from_slice(&row[..layout.dim]);
         }
-        self.step.reload(backend)
-    }
-
-    fn retire(&mut self) -> Result<()> {
-        let table = &mut self.step.state.table;
-        (table.mean, table.square) = (self.backend.zeros(0)?, self.backend.zeros(0)?);
-        Ok(())
+        self.step.propagate(&self.backend)?;
+        let (user_nodes, item_nodes) = nodes.split_at(pairs.rows());
+        let (users, items) = (self.pool(user_nodes)?, self.pool(item_nodes)?);
+        ensure!(in_range(&users) && in_range(&items), NotFinite);
+        Ok(Embeddings { ego, weights: self.weights(Part::Values)?, users, items, history: self.history(item_nodes)? })
     }
 }

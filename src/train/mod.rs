@@ -1,22 +1,25 @@
-//! Training: the step, the epoch loop with early stopping, and runs that live in a folder.
-//!
-//! A [`Trainer`] turns a data set in memory into a model. A [`Run`] does that from files to files, with checkpoints.
+//! All that fits: a [`Trainer`] turns a data set in memory into a model. `phases.rs` has the course of a run.
 
-mod blending;
-mod checkpoint;
-mod conclude;
 mod engine;
+mod epochs;
 mod event;
+mod hardware;
+mod init;
 mod order;
+mod phases;
 mod plan;
-mod run;
-mod session;
-mod start;
-mod step;
+mod progress;
+#[doc(hidden)]
+pub mod ranker;
+mod snapshot;
+mod summary;
 mod trainer;
 
-pub use event::{Event, Interrupted, Observer};
+pub use event::{Event, Observer};
+pub use hardware::Hardware;
+#[doc(hidden)]
 pub use order::Order;
-pub use run::{Request, Run};
-pub use step::Step;
-pub use trainer::{Hardware, Trained, Trainer};
+pub(crate) use progress::{Checkpoints, Phase, Progress};
+pub use ranker::Choice;
+pub use summary::{Epoch, Summary};
+pub use trainer::{Trained, Trainer};

@@ -1,48 +1,23 @@
 //! From a data set to a model and its scores.
 
-use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::checkpoint::{self, Checkpoint, Progress};
-use super::conclude::{Tables, conclude};
-use super::engine::{self, Engine, Part};
+use super::event::Reporter;
+use super::init::WarmStart;
+use super::phases::Session;
 use super::plan::Plan;
-use super::session::Session;
-use super::start::{self, Earlier};
-use super::{Event, Interrupted, Observer, blending};
+use super::{Checkpoints, Event, Hardware, Observer, Progress, Summary};
 use crate::backend::{Device, DeviceChoice, Opening};
 use crate::config::{Config, ModelKind, Settings};
-use crate::data::{Csr, Dataset};
-use crate::model::{PairLoss, check_gradient};
-use crate::rank::Task;
-use crate::rank::resident::NotFinite;
-use crate::store::Model;
-use crate::store::tensors::Reader;
-use crate::summary::Summary;
-
-/// Where to compute.
-#[derive(Clone, Copy, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Hardware")]
-pub struct Hardware {
-    /// Where to compute
-    #[arg(long, value_enum, default_value_t)]
-    pub device: DeviceChoice,
-    /// CPU threads, up to 1024; results do not depend on it [default: all]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    pub threads: Option<u16>,
-}
-
-impl Hardware {
-    /// A pool with these threads.
-    pub fn pool(&self) -> Result<rayon::ThreadPool> {
-        let all = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        Ok(rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(all, usize::from)).build()?)
-    }
-}
+use crate::data::Dataset;
+use crate::error::NotFinite;
+use crate::fs::tensors::Reader;
+use crate::model::Model;
+use crate::nn::{PairLoss, check_gradient};
 
 /// What training gives.
 pub struct Trained {
@@ -55,9 +30,9 @@ pub struct Trained {
 /// Trains one model, on a device and a thread pool of its own.
 pub struct Trainer {
     data: Dataset,
-    pub(super) config: Config,
-    earlier: Option<Earlier>,
-    own: Option<Arc<dyn PairLoss>>,
+    config: Config,
+    warm_start: Option<WarmStart>,
+    own_loss: Option<Arc<dyn PairLoss>>,
     plan: Plan,
     pool: rayon::ThreadPool,
 }
@@ -74,7 +49,7 @@ impl Trainer {
         Self::on(Opening::start(hardware.device)?, data, settings, hardware, Some(earlier))
     }
 
-    pub(super) fn on(
+    pub(crate) fn on(
         device: Opening,
         mut data: Dataset,
         settings: &Settings,
@@ -86,23 +61,30 @@ impl Trainer {
             return Self::with_config(device, data, config, None, hardware);
         };
         ensure!(settings.model != ModelKind::Filter, "a filter is not trained, so it cannot start from a model");
-        ensure!(earlier.config.trains(), "the earlier model is a filter, which has no vectors to start from");
+        ensure!(earlier.config.trains(), "the earlier model is a filter, which has no embeddings to start from");
         data.keep_in_train(&earlier.users, &earlier.items, &earlier.trained_pairs());
         let (dim, layers) =
-            (settings.dim.or(Some(earlier.config.dim)), settings.layers.or(Some(earlier.config.layers)));
+            (settings.dim.or(Some(earlier.config.dim())), settings.layers.or(Some(earlier.config.layers())));
         let config = Settings { dim, layers, ..settings.clone() }.resolve(&data)?;
         Self::with_config(device, data, config, Some(earlier), hardware)
     }
 
-    pub(super) fn with_config(
+    pub(crate) fn with_config(
         device: Opening,
         data: Dataset,
         config: Config,
         earlier: Option<Model>,
         hardware: Hardware,
     ) -> Result<Self> {
-        let earlier = earlier.map(|model| Earlier::new(model, &config, &data)).transpose()?;
-        Ok(Self { plan: Plan::new(device, &config, &data)?, pool: hardware.pool()?, earlier, own: None, data, config })
+        let warm_start = earlier.map(|model| WarmStart::new(model, &config, &data)).transpose()?;
+        Ok(Self {
+            plan: Plan::new(device, &config, &data)?,
+            pool: hardware.pool()?,
+            warm_start,
+            own_loss: None,
+            data,
+            config,
+        })
     }
 
     /// Trains on the CPU, with `loss` in the place of BPR. It fails if [`check_gradient`] does.
@@ -111,7 +93,7 @@ impl Trainer {
         check_gradient(&loss)?;
         Ok(Self {
             plan: Plan::new(Opening::start(DeviceChoice::Cpu)?, &self.config, &self.data)?,
-            own: Some(Arc::new(loss)),
+            own_loss: Some(Arc::new(loss)),
             ..self
         })
     }
@@ -121,12 +103,12 @@ impl Trainer {
         &self.config
     }
 
-    /// A hash of the data, and of the earlier model's table if there is one.
-    pub(super) fn fingerprint(&self) -> u64 {
-        self.data.fingerprint() ^ self.earlier.as_ref().map_or(0, Earlier::fingerprint)
+    /// A hash of the data, and of the earlier model's embeddings if there is one.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        self.data.fingerprint() ^ self.warm_start.as_ref().map_or(0, WarmStart::fingerprint)
     }
 
-    pub(super) fn device(&self) -> DeviceChoice {
+    pub(crate) fn device(&self) -> DeviceChoice {
         match self.plan.device {
             Device::Cpu(_) => DeviceChoice::Cpu,
             Device::Cuda(_) => DeviceChoice::Cuda,
@@ -144,75 +126,46 @@ impl Trainer {
     }
 
     /// Trains from `progress`, whose state is in `saved` if training had begun.
-    pub(super) fn go_on(
+    pub(crate) fn go_on(
         self,
         observer: Observer<'_>,
-        checkpoint: Option<&mut Checkpoint>,
+        checkpoints: Option<&mut dyn Checkpoints>,
         progress: Progress,
         saved: Option<Reader>,
     ) -> Result<Trained> {
-        let Self { data, config, earlier, own, plan: Plan { device, reason, host_bytes }, pool } = self;
-        let threads = pool.current_num_threads();
-        let chosen = format!("{} ({}), {threads} CPU threads: {reason}", device.kind(), device.name());
-        let started = Event::Started { data: &data.report, config: &config, device: &chosen, memory: host_bytes };
-        ensure!(observer(started).is_continue(), Interrupted);
-
-        let session = Session {
-            config: &config,
-            data: &data,
-            device: &device,
-            validation: Task::new(&data.valid, vec![&data.train], &data.train).sampled(config.valid_users),
-            observer: &mut *observer,
-            checkpoint,
-            progress,
-            counted: Instant::now(),
+        let Self { data, config, warm_start, own_loss, plan: Plan { device, reason, host_bytes }, pool } = self;
+        let started = Event::Started {
+            data: data.report.clone().into(),
+            config: config.clone().into(),
+            device: format!(
+                "{} ({}), {} CPU threads: {reason}",
+                device.kind(),
+                device.name(),
+                pool.current_num_threads()
+            ),
+            memory: host_bytes,
         };
-        let outcome = pool.install(|| {
-            let mut session = session;
-            let refit_pairs = config.refit.then(|| data.train.union(&data.valid));
-            let engine =
-                config.trains().then(|| fit(&mut session, refit_pairs.as_ref(), (earlier, own), saved)).transpose()?;
-            conclude(session, engine, refit_pairs.as_ref().unwrap_or(&data.train))
-        });
-        let (tables, summary) = outcome.map_err(|error| match error.is::<NotFinite>() {
-            true => error.context("training diverged (lower --lr, --l2 or --rince-weight, or raise --temperature)"),
-            false => error,
-        })?;
-        Ok(Trained { model: tables.into_model(config, data), summary })
-    }
-}
-
-/// Trains on the training pairs and then perhaps on `refit_pairs`, from wherever the session is.
-fn fit(
-    session: &mut Session<'_>,
-    refit_pairs: Option<&Csr>,
-    (earlier, own): (Option<Earlier>, Option<Arc<dyn PairLoss>>),
-    mut saved: Option<Reader>,
-) -> Result<Box<dyn Engine>> {
-    let config = session.config;
-    let mut train_on = |session: &mut Session<'_>, pairs: &Csr| -> Result<_> {
-        let mut engine = engine::start(session.device, config, pairs, own.clone())?;
-        match saved.take() {
-            Some(file) => checkpoint::restore(&file, &mut *engine, config, &session.folder())?,
-            None => {
-                engine.write(Part::Values, &start::values(config, pairs, earlier.as_ref()))?;
-                engine.set_weights(Part::Values, &start::weights(config, earlier.as_ref()))?;
+        let trained = Reporter::relay(&pool, observer, |reporter| {
+            reporter.ask(started)?;
+            let (config, device, embeddings, counted) = (&config, &device, Arc::default(), Instant::now());
+            let checkpoints = checkpoints.map(|checkpoints| checkpoints as &mut dyn Checkpoints);
+            Session {
+                config,
+                device,
+                warm_start,
+                own_loss,
+                reporter,
+                checkpoints,
+                saved,
+                progress,
+                embeddings,
+                counted,
             }
-        }
-        session.train(&mut *engine)?;
-        Ok(engine)
-    };
-    let Some(refit_pairs) = refit_pairs else { return train_on(session, &session.data.train) };
-    if session.progress.refit_epochs.is_none() {
-        let engine = train_on(session, &session.data.train)?;
-        if config.hops.is_some() {
-            let tables = Tables::of(session, engine, &session.data.train)?;
-            blending::settle(session, &tables)?;
-        }
-        session.progress.refit_epochs = Some(Vec::new());
+            .walk(data)
+        });
+        trained.map_err(|error| match error.is::<NotFinite>() {
+            true => error.context("training diverged (lower `lr`, `l2` or `rince_weight`, or raise `temperature`)"),
+            false => error,
+        })
     }
-    // An observer that wants to stop says so again at the next step, where there is a state to save.
-    let epochs = session.last_epoch();
-    let _ = (session.observer)(Event::Refitting { epochs });
-    train_on(session, refit_pairs)
 }

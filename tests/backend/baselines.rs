@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use mgcf_engine::backend::{Backend, Clock};
-use mgcf_engine::config::Config;
+use mgcf_engine::config::{self, Config};
 use mgcf_engine::data::Csr;
-use mgcf_engine::model::{Encoder, Neighbours, most_visited, weight_rows};
+use mgcf_engine::nn::Step;
+use mgcf_engine::nn::{Encoder, Neighbours, most_visited, weight_rows};
 use mgcf_engine::random;
-use mgcf_engine::train::Step;
 use serde::Deserialize;
 
 use crate::graphs::skewed;
@@ -38,7 +38,7 @@ fn start<B: Backend>(backend: &B, model: &Model<'_>, values: &Matrix) -> Result<
 }
 
 fn unpadded_weights(config: &Config, padded: &[f32]) -> Vec<f64> {
-    weight_rows(config).iter().flat_map(|row| widened(&padded[row.at..][..config.dim])).collect()
+    weight_rows(config).iter().flat_map(|row| widened(&padded[row.at..][..config.dim()])).collect()
 }
 
 /// The gradients on the table and on the weights.
@@ -50,14 +50,18 @@ fn gradients<B: Backend>(backend: &B, config: &Config, step: &mut Step<B>) -> Re
 fn with_model<T>(flags: &str, pairs: &Csr, check: impl FnOnce(&Model<'_>, &Matrix) -> Result<T>) -> Result<T> {
     let config = &config_of(flags)?;
     let views = &[3, 4].map(|every| pairs.filtered(|user, item| (user + item) % every != 0));
-    let neighbours = &most_visited(pairs, config.neighbours.max(1), 5)?;
-    let (nodes, shrink) = (pairs.rows() + pairs.columns(), 3.0 / (config.dim as f64).sqrt());
-    let weights = random_matrix(9, weight_rows(config).len(), config.dim).into_iter();
+    let neighbours = &most_visited(
+        pairs,
+        if let Some(config::Encoder::PinSage { neighbours }) = config.encoder() { neighbours } else { 1 },
+        5,
+    )?;
+    let (nodes, shrink) = (pairs.rows() + pairs.columns(), 3.0 / (config.dim() as f64).sqrt());
+    let weights = random_matrix(9, weight_rows(config).len(), config.dim()).into_iter();
     // Weights that lean positive leave no row of a narrow ReLU layer at zero, where it has no direction.
     let weights = weights.map(|row| row.iter().map(|value| f64::from((shrink * (value + 0.1)) as f32)).collect());
     check(
         &Model { config, pairs, views, neighbours },
-        &random_matrix(8, nodes, config.dim).into_iter().chain(weights).collect(),
+        &random_matrix(8, nodes, config.dim()).into_iter().chain(weights).collect(),
     )
 }
 
@@ -76,7 +80,7 @@ pub fn each_baseline_passes_finite_differences(backend: &impl Backend) -> Result
         models.flat_map(|model| shapes.map(|shape| format!("{model} {shape} --batch=9 --l2=0.05 --precision=f32")))
     {
         with_model(&flags, &skewed(12, 40, 7), |model, values| {
-            let (mut step, dim) = (start(backend, model, values)?, model.config.dim);
+            let (mut step, dim) = (start(backend, model, values)?, model.config.dim());
             let samples = samples_for(backend, model, &mut step)?;
             let slope = |at: usize| {
                 let [above, below] = [1e-6, -1e-6].map(|change| {
@@ -150,12 +154,12 @@ pub fn each_baseline_replays_bit_for_bit(backend: &impl Backend) -> Result<()> {
             let (mut plain, mut replayed) = (start(backend, model, values)?, start(backend, model, values)?);
             (0..2).try_for_each(|_| plain.run(backend))?;
             assert_eq!(backend.repeat(2, || replayed.run(backend), |_| true)?, 2);
-            let table = backend.read(&plain.state.table.values)?;
+            let table = backend.read(&plain.state.embeddings.values)?;
             assert!(
                 table.iter().all(|value| value.is_finite()) && widened(&table) != values[..190].concat(),
                 "{flags}"
             );
-            assert!(table == backend.read(&replayed.state.table.values)?, "{flags}");
+            assert!(table == backend.read(&replayed.state.embeddings.values)?, "{flags}");
             assert!(
                 backend.read(&plain.state.weights.values)? == backend.read(&replayed.state.weights.values)?,
                 "{flags}"
@@ -223,7 +227,7 @@ pub fn each_baseline_matches_its_golden_file(backend: &impl Backend) -> Result<(
             {
                 assert_close(&flags, &[actual], &[expected], 2e-5);
             }
-            let mut after = unpadded(&backend.read(&step.state.table.values)?, config.dim).concat();
+            let mut after = unpadded(&backend.read(&step.state.embeddings.values)?, config.dim()).concat();
             after.extend(unpadded_weights(config, &backend.read(&step.state.weights.values)?));
             assert_close(&flags, &after, &record.after.concat(), 2e-5);
         }

@@ -3,16 +3,14 @@
 #[path = "../support/filter.rs"]
 pub mod reference;
 
-use std::borrow::Cow;
-
 use anyhow::Result;
 use mgcf_engine::backend::cpu::Cpu;
 use mgcf_engine::backend::cuda::Cuda;
 use mgcf_engine::backend::{Device, Hit, Precision};
 use mgcf_engine::config::{Config, Settings};
 use mgcf_engine::data::{Csr, Dataset, Split};
-use mgcf_engine::rank::blend::Blend;
-use mgcf_engine::rank::{Basis, Scorer, Who};
+use mgcf_engine::score::Blend;
+use mgcf_engine::score::{EmbeddedGraph, Embeddings, Scorer, Who};
 
 use crate::graphs::skewed;
 use crate::rerank::scores_match as reranked_scores_match;
@@ -56,10 +54,20 @@ impl Case {
         ])
     }
 
-    fn scorer(&self, device: &Device, eligible: &[u32]) -> Result<Scorer<'_>> {
+    fn scorer(&self, device: &Device, eligible: &[u32]) -> Result<Scorer> {
         let [users, items, history] = &self.vectors;
-        let basis = Basis { config: &self.config, trained: Cow::Borrowed(&self.pairs), users, items, history };
-        Scorer::new(device, basis, Some(&self.blend), eligible)
+        let graph = EmbeddedGraph {
+            config: self.config.clone(),
+            pairs: self.pairs.clone().into(),
+            embeddings: Embeddings {
+                users: users.to_vec(),
+                items: items.to_vec(),
+                history: history.to_vec(),
+                ..Embeddings::default()
+            }
+            .into(),
+        };
+        Scorer::new(device, graph, Some(&self.blend), eligible)
     }
 }
 
@@ -75,13 +83,13 @@ fn scores_match(device: &Device) -> Result<()> {
         let (excluded, histories) = (skewed(USERS as u32, ITEMS as u32, 8), skewed(USERS as u32, ITEMS as u32, 9));
         for (who, histories) in [(Who::Users(&users), &case.pairs), (Who::Histories(&histories), &histories)] {
             let (hits, known) = (scorer.top_k(who, &excluded, ITEMS), matches!(who, Who::Users(_)));
-            if !known && scorer.basis.history.len() < scorer.basis.items.len() {
+            if !known && scorer.graph.embeddings.history.len() < scorer.graph.embeddings.items.len() {
                 assert!(hits.is_err_and(|error| error.to_string().contains("not a sum over their items")));
                 continue;
             }
             for (row, list) in hits?.chunks(ITEMS).map(filled).enumerate() {
                 let all =
-                    reference::scores(&scorer.basis, &case.blend, known.then_some(row as u32), histories.row(row));
+                    reference::scores(&scorer.graph, &case.blend, known.then_some(row as u32), histories.row(row));
                 let (found, expected): (Vec<f64>, Vec<f64>) =
                     list.iter().map(|hit| (f64::from(hit.score()), all[hit.item() as usize])).unzip();
                 assert_close(&format!("row {row} by {}", case.blend), &found, &expected, case.tolerance);
@@ -124,7 +132,7 @@ fn explanations_match(device: &Device) -> Result<()> {
         for ((user, list), reasons) in users.into_iter().zip(&lists).zip(reasons) {
             let (history, mut found, mut expected) = (case.pairs.row(user as usize), Vec::new(), Vec::new());
             for (place, &own) in history.iter().enumerate() {
-                let shares = reference::shares(&scorer.basis, &case.blend, Some(user), history, place);
+                let shares = reference::shares(&scorer.graph, &case.blend, Some(user), history, place);
                 for (hit, reasons) in list.iter().zip(&reasons) {
                     found.push(reasons.iter().find(|hit| hit.item() == own).map_or(0.0, |hit| hit.score().into()));
                     expected.push(shares[hit.item() as usize].max(0.0));

@@ -76,7 +76,7 @@ pub fn three_steps_match_the_golden_file(backend: &impl Backend) -> Result<()> {
         let (layout, batch) = (Layout { dim, precision: Precision::F32 }, case.steps[0].batch.users.len());
         let weights = Weights { l2, rince: case.rince_weight, temperature, q, lambda };
         let config = config(Shape { layout, layers, batch, candidates: case.candidates }, weights)?;
-        assert_eq!((config.lr, config.epsilon), (golden.lr, 1e-8));
+        assert_eq!((config.optimizer.lr, config.optimizer.epsilon), (golden.lr, 1e-8));
         let mut step = start(backend, &config, &pairs, &golden.table)?;
         for record in &case.steps {
             inject(backend, &mut step.batch, &record.batch.samples(users), users)?;
@@ -91,7 +91,7 @@ pub fn three_steps_match_the_golden_file(backend: &impl Backend) -> Result<()> {
             for (actual, expected) in backend.read(&step.state.clock)?[0].losses.into_iter().zip(expected) {
                 assert_close(name, &[actual], &[expected], 1e-5);
             }
-            let table = unpadded(&backend.read(&step.state.table.values)?, dim);
+            let table = unpadded(&backend.read(&step.state.embeddings.values)?, dim);
             assert_close(name, &table.concat(), &record.table_after.concat(), 1e-5);
         }
     }

@@ -73,8 +73,10 @@ on_every_device!(
 fn no_kernel_spills_on_any_architecture() {
     let log = include_str!(concat!(env!("OUT_DIR"), "/ptxas.log"));
     let frames: Vec<_> = log.lines().filter(|line| line.contains("stack frame")).map(str::trim).collect();
-    // Without nvcc there are no kernels; `scripts/test` always has it.
-    assert_eq!(frames.is_empty(), Build::of_this_binary().is_none());
+    assert!(
+        Build::of_this_binary().is_some() && !frames.is_empty(),
+        "this test needs nvcc, which scripts/test fetches"
+    );
     assert_eq!(frames.len(), log.matches("Compiling entry function").count());
     assert!(
         frames.iter().all(|&frame| frame == "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"),

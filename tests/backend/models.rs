@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use mgcf_engine::backend::Form;
-use mgcf_engine::config::{Config, ModelKind};
+use mgcf_engine::config::{Config, Encoder, ModelKind};
 use mgcf_engine::data::Csr;
-use mgcf_engine::model::Neighbours;
+use mgcf_engine::nn::Neighbours;
 use mgcf_engine::random::{self, derive};
 
 use crate::support::reference::{self, Matrix, Sample, add, dense, dot, features, mixed, norm, scaled};
@@ -31,13 +31,13 @@ fn smooth(pairs: &Csr, rows: &Matrix) -> Matrix {
 impl Model<'_> {
     fn light(&self, pairs: &Csr, table: &Matrix) -> Vec<Matrix> {
         std::iter::successors(Some(table.clone()), |below| Some(smooth(pairs, below)))
-            .take(self.config.layers + 1)
+            .take(self.config.layers() + 1)
             .collect()
     }
 
     fn ngcf(&self, table: &Matrix, weights: &[Vec<f64>]) -> Vec<Matrix> {
         let (mut own, mut layers) = (table.clone(), vec![table.clone()]);
-        for weights in weights.chunks(2 * self.config.dim + 2) {
+        for weights in weights.chunks(2 * self.config.dim() + 2) {
             let rows = smooth(self.pairs, &own).into_iter().zip(&own);
             own = rows.map(|(smoothed, own)| dense(&features(Form::Gated, &smoothed, own), weights, 0.2)).collect();
             layers.push(own.iter().map(|row| direction(row)).collect());
@@ -46,7 +46,7 @@ impl Model<'_> {
     }
 
     fn pinsage(&self, table: &Matrix, weights: &[Vec<f64>]) -> Vec<Matrix> {
-        let (dim, mut own) = (self.config.dim, table.clone());
+        let (dim, mut own) = (self.config.dim(), table.clone());
         for (q, w) in weights.chunks(3 * dim + 2).map(|weights| weights.split_at(dim + 1)) {
             let messages: Matrix = own.iter().map(|row| dense(&features(Form::Single, row, row), q, 0.0)).collect();
             let mut means = vec![vec![0.0; dim]; own.len()];
@@ -63,7 +63,8 @@ impl Model<'_> {
     }
 
     fn gtn(&self, table: &Matrix) -> Vec<Matrix> {
-        let &Config { dim, layers, clip, dropout, seed, .. } = self.config;
+        let (dim, layers, seed) = (self.config.dim(), self.config.layers(), self.config.seed);
+        let Some(Encoder::Gtn { clip, dropout }) = self.config.encoder() else { panic!("the model is not GTN") };
         let scales: Vec<_> =
             reference::neighbours(self.pairs).iter().map(|own| (own.len() as f64 + 1.0).powf(-0.5)).collect();
         let ends = |(user, item): (u32, u32)| [(user as usize, -1.0), (self.pairs.rows() + item as usize, 1.0)];
@@ -97,7 +98,7 @@ impl Model<'_> {
 
     /// The vector that a row of each layer makes.
     pub fn vector(&self, rows: Matrix) -> Vec<f64> {
-        let mut sum = vec![0.0; self.config.dim];
+        let mut sum = vec![0.0; self.config.dim()];
         rows.iter().for_each(|row| add(&mut sum, 1.0, row));
         match self.config.model {
             ModelKind::Ngcf => rows.concat(),
@@ -112,10 +113,12 @@ impl Model<'_> {
         let score = |left, right| {
             let [left, right] =
                 [(views[0], left), (views[1], right)].map(|(view, node)| direction(&reference::pooled(view, node)));
-            dot(&left, &right) / self.config.temperature
+            dot(&left, &right) / self.config.info_nce().unwrap().temperature
         };
         let mut total = 0.0;
-        for group in samples.chunks(samples.len().div_ceil(samples.len().div_ceil(self.config.group))) {
+        for group in
+            samples.chunks(samples.len().div_ceil(samples.len().div_ceil(self.config.info_nce().unwrap().group)))
+        {
             let others: BTreeSet<_> = group.iter().map(|sample| nodes(sample)[1]).collect();
             for [left, right] in group.iter().map(&nodes) {
                 total += others.iter().map(|&other| score(left, other).exp()).sum::<f64>().ln() - score(left, right);
@@ -144,10 +147,10 @@ impl Model<'_> {
         if self.config.model == ModelKind::Sgl {
             let [first, second] = self.views.each_ref().map(|pairs| self.light(pairs, values));
             let users = self.info_nce([&first, &second], samples, |sample| [sample.user; 2]);
-            total += self.config.contrast_weight
+            total += self.config.info_nce().unwrap().weight
                 * (users + self.info_nce([&first, &second], samples, |sample| [sample.positive; 2]));
-        } else if self.config.contrast_weight > 0.0 {
-            total += self.config.contrast_weight
+        } else if self.config.info_nce().is_some() {
+            total += self.config.info_nce().unwrap().weight
                 * self.info_nce([&layers; 2], samples, |sample| [sample.user, sample.positive]);
         }
         total / samples.len() as f64

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use mgcf_engine::backend::{Backend, Device};
 use mgcf_engine::data::Csr;
+use mgcf_engine::error::NotFinite;
 use mgcf_engine::random;
-use mgcf_engine::rank::Ranker;
-use mgcf_engine::rank::resident::{NotFinite, measure};
+use mgcf_engine::score::FlatIndex;
+use mgcf_engine::score::resident::measure;
 
 use crate::graphs::skewed;
 use crate::support::checks;
@@ -68,7 +69,7 @@ pub fn screening_changes_no_list(device: &Device) -> Result<()> {
             values.into_iter().enumerate().map(value).collect::<Vec<_>>()
         };
         let (queries, items) = (shaped(vectors(1, 400, dim, 2.0), 0.0), shaped(vectors(2, 1500, dim, 1.0), shared));
-        let ranker = Ranker::new(device, &items, dim, &(0..1500).collect::<Vec<_>>())?;
+        let ranker = FlatIndex::new(device, &items, dim, &(0..1500).collect::<Vec<_>>())?;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
         let together = pool.install(|| ranker.top_k(&queries, &Csr::empty(400, 1500), 3))?;
         for (query, list) in queries.chunks(dim).zip(together.chunks(3)) {
@@ -80,7 +81,7 @@ pub fn screening_changes_no_list(device: &Device) -> Result<()> {
 
 pub fn two_devices_agree_bit_for_bit(devices: [Device; 2]) -> Result<()> {
     let [first, second] = devices.map(|device| {
-        let ranker = Ranker::new(&device, &vectors(2, 500, 50, 3.0), 50, &(0..500).collect::<Vec<_>>())?;
+        let ranker = FlatIndex::new(&device, &vectors(2, 500, 50, 3.0), 50, &(0..500).collect::<Vec<_>>())?;
         ranker.top_k(&vectors(1, 30, 50, 3.0), &skewed(30, 500, 4), 20)
     });
     let hits = first?;

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use mgcf_engine::backend::{Backend, Layout, Precision};
+use mgcf_engine::cli::Flags;
 use mgcf_engine::config::{Config, Settings};
 use mgcf_engine::data::{Csr, Source};
-use mgcf_engine::train::Step;
+use mgcf_engine::nn::Step;
 
 use crate::graphs::skewed;
 use crate::support::reference::{self, Matrix, Sample, Weights};
@@ -33,8 +34,11 @@ pub fn config(shape: Shape, weights: Weights) -> Result<Config> {
 
 /// The settings of some flags, which are separated by spaces.
 pub fn config_of(flags: &str) -> Result<Config> {
-    let command = <Settings as clap::Args>::augment_args(clap::Command::new("test").no_binary_name(true));
-    resolved(&clap::FromArgMatches::from_arg_matches(&command.try_get_matches_from(flags.split(' '))?)?)
+    let command = <Flags<Settings> as clap::Args>::augment_args(clap::Command::new("test").no_binary_name(true));
+    resolved(
+        &<Flags<Settings> as clap::FromArgMatches>::from_arg_matches(&command.try_get_matches_from(flags.split(' '))?)?
+            .0,
+    )
 }
 
 fn resolved(settings: &Settings) -> Result<Config> {
@@ -45,14 +49,14 @@ fn resolved(settings: &Settings) -> Result<Config> {
 
 pub fn start<B: Backend>(backend: &B, config: &Config, pairs: &Csr, table: &Matrix) -> Result<Step<B>> {
     let mut step = Step::new(backend, config, pairs)?;
-    backend.write(&mut step.state.table.values, 0, &padded(table, config.layout().stride()))?;
+    backend.write(&mut step.state.embeddings.values, 0, &padded(table, config.layout().stride()))?;
     step.reload(backend)?;
     Ok(step)
 }
 
 /// The table's gradient for the step's batch, which leaves the table and the clock as they were.
 pub fn gradient<B: Backend>(backend: &B, step: &mut Step<B>) -> Result<Vec<f64>> {
-    let (clock, mut gradient) = (backend.read(&step.state.clock)?[0], backend.zeros(step.state.table.len)?);
+    let (clock, mut gradient) = (backend.read(&step.state.clock)?[0], backend.zeros(step.state.embeddings.len)?);
     step.learn(backend, Some(&mut gradient))?;
     backend.write(&mut step.state.clock, 0, &[clock])?;
     Ok(unpadded(&backend.read(&gradient)?, step.layers().layout().dim).concat())
@@ -142,9 +146,9 @@ pub fn replayed_steps_equal_plain_ones_bit_for_bit(backend: &impl Backend) -> Re
         (start(backend, &config, &pairs, &table)?, start(backend, &config, &pairs, &table)?);
     (0..3).try_for_each(|_| plain.run(backend))?;
     assert_eq!(backend.repeat(3, || replayed.run(backend), |_| true)?, 3);
-    let values = backend.read(&plain.state.table.values)?;
+    let values = backend.read(&plain.state.embeddings.values)?;
     assert_ne!(widened(&values), table.concat());
-    assert!(values == backend.read(&replayed.state.table.values)?);
+    assert!(values == backend.read(&replayed.state.embeddings.values)?);
     assert_eq!(backend.read(&plain.state.clock)?, backend.read(&replayed.state.clock)?);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! A file is written whole or not at all.
 
-use mgcf_engine::atomic;
+use mgcf_engine::fs;
 
 use crate::support::*;
 
@@ -8,7 +8,7 @@ use crate::support::*;
 fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     let folder = folder(&[("file", "old")]);
     let path = folder.path().join("file");
-    let failed = atomic::write(&path, |out| {
+    let failed = fs::write(&path, |out| {
         out.write_all(&[0; 1 << 20])?;
         anyhow::bail!("no room")
     });
@@ -16,6 +16,6 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     assert_eq!((std::fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()), (b"old".to_vec(), 1));
 
     let ordinary = path.metadata().unwrap().permissions();
-    atomic::write(&path, |out| Ok(out.write_all(b"new")?)).unwrap();
+    fs::write(&path, |out| Ok(out.write_all(b"new")?)).unwrap();
     assert_eq!((std::fs::read(&path).unwrap(), path.metadata().unwrap().permissions()), (b"new".to_vec(), ordinary));
 }

@@ -88,7 +88,7 @@ fn ids_are_opaque_and_numbered_by_first_appearance() {
     let data = load(b"user,item\n7,caf\xe9\n007,1000000000000000\n7,1000000000000001\n#7,caf\xe9\n").unwrap();
     assert_eq!(data.users, Ids::from_iter(["7", "007", "#7"]));
     assert_eq!(data.items, Ids::from_iter([&b"caf\xe9"[..], b"1000000000000000", b"1000000000000001"]));
-    let lookup = data.items.lookup();
+    let lookup = &data.items;
     assert_eq!(
         [lookup.find(b"1000000000000001"), lookup.find(b"caf\xe9"), lookup.find(b"caf")],
         [Some(2), Some(0), None]

@@ -55,6 +55,6 @@ pub fn dropped(data: &Dataset, what: &str) -> usize {
 
 #[track_caller]
 pub fn assert_fails<T: std::fmt::Debug>(result: Result<T>, needles: &[&str]) {
-    let message = format!("{:#}", result.expect_err(&needles.join(" ... ")));
+    let message = mgcf_engine::error::as_flags(&format!("{:#}", result.expect_err(&needles.join(" ... "))));
     assert!(needles.iter().all(|needle| message.contains(needle)), "{message:?} lacks some of {needles:?}");
 }

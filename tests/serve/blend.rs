@@ -5,11 +5,14 @@ use std::ops::ControlFlow;
 use bstr::ByteSlice;
 use mgcf_engine::config::{Preset, Settings};
 use mgcf_engine::data::{Csr, Source};
-use mgcf_engine::rank::blend::{Blend, Examples, choose};
-use mgcf_engine::rank::{Task, UserScores};
+use mgcf_engine::error::Interrupted;
+use mgcf_engine::metrics::{EvalSet, UserScores};
+use mgcf_engine::model::Model;
+use mgcf_engine::run::{Request, Run};
+use mgcf_engine::score::Blend;
 use mgcf_engine::serve::{Exclude, Recommender};
-use mgcf_engine::store::Model;
-use mgcf_engine::train::{Event, Interrupted, Request, Run};
+use mgcf_engine::train::Event;
+use mgcf_engine::train::ranker::{Examples, choose};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -101,7 +104,7 @@ fn best_trains_as_auto_does_where_it_fits_no_blend() {
         let [best, auto] = ["best", "auto"].map(|preset| {
             let name = format!("{preset}{}", flags.len());
             desk.call(&format!("train {flags} --preset {preset} --dim 8 --epochs 2 --device cpu --out {name}"), 0);
-            Model::load(desk.path(&name)).unwrap().table
+            Model::load(desk.path(&name)).unwrap().embeddings.ego.clone()
         });
         assert_eq!(best, auto, "{flags}");
     }
@@ -115,10 +118,10 @@ fn a_run_stopped_at_each_stage_ends_with_the_same_blend() {
     let create = |name| Run::create(&desk.path(name), &request, CPU).unwrap();
     assert!(create("whole").finish(&mut |_| ControlFlow::Continue(())).unwrap().blend.is_some());
     drop(create("broken"));
-    let stages: [fn(&Event<'_>) -> bool; 4] = [
+    let stages: [fn(&Event) -> bool; 4] = [
         |event| matches!(event, Event::Stepped { .. }),
         |event| matches!(event, Event::Blending { done: 1.., .. }),
-        |event| matches!(event, Event::Stepped { done: 2, .. }),
+        |event| matches!(event, Event::Stepped { .. }),
         |event| matches!(event, Event::Testing { .. }),
     ];
     let mut choices = 0;
@@ -135,7 +138,8 @@ fn a_run_stopped_at_each_stage_ends_with_the_same_blend() {
         assert!(result.is_err_and(|error| error.is::<Interrupted>()), "stage {stage}");
     }
     assert_eq!(choices, 1);
-    desk.call("train --resume broken", 0);
+    let notes = desk.call("train --resume broken", 0).1;
+    assert!(!notes.contains("\nepoch") && !notes.contains("\nScore"), "only the test was left: {notes}");
     assert!(desk.read("broken/model.safetensors") == desk.read("whole/model.safetensors"));
 }
 
@@ -143,8 +147,8 @@ fn a_run_stopped_at_each_stage_ends_with_the_same_blend() {
 fn a_blend_that_gains_nothing_or_rests_on_few_users_is_not_taken() {
     let mut model = train("7:1:2", Settings { epochs: Some(1), ..Settings::default() }).model;
     let chosen = |model: &Model, users| {
-        let task = Task::new(&model.valid, vec![&model.train], &model.train).sampled(users);
-        choose(&cpu(), &model.basis(), (3, 20), &task, |_, _| Ok(())).unwrap().blend
+        let eval_set = EvalSet::new(&model.valid, vec![&model.train], &model.train).sampled(users);
+        choose(&cpu(), &model.graph(), (3, 20), &eval_set, |_, _| Ok(())).unwrap().blend
     };
     assert!(chosen(&model, 1000).is_some() && chosen(&model, 29).is_none());
     // Vectors that know the validation pairs leave nothing to gain.
@@ -154,9 +158,9 @@ fn a_blend_that_gains_nothing_or_rests_on_few_users_is_not_taken() {
             .map(|at| f32::from(pairs.position((at / items) as u32, (at % items) as u32).is_some()))
             .collect()
     };
-    model.user_vectors = ones(&model.valid);
-    model.item_vectors = ones(&Csr::from_pairs(items, items, (0..items as u32).map(|item| (item, item))));
-    model.history_vectors.clear();
+    learned(&mut model).users = ones(&model.valid);
+    learned(&mut model).items = ones(&Csr::from_pairs(items, items, (0..items as u32).map(|item| (item, item))));
+    learned(&mut model).history.clear();
     assert_eq!(chosen(&model, 1000), None);
 }
 
@@ -164,14 +168,13 @@ fn a_blend_that_gains_nothing_or_rests_on_few_users_is_not_taken() {
 fn the_fit_does_not_depend_on_the_scale_of_the_vectors() {
     let mut model = train("7:1:2", Settings::default()).model;
     let fit = |model: &Model, dropped: &[&str]| {
-        let task = Task::new(&model.valid, vec![&model.train], &model.train);
-        Examples::gather(&cpu(), &model.basis(), 2, &task, &mut |_| Ok(())).unwrap().fit(dropped).unwrap()
+        let eval_set = EvalSet::new(&model.valid, vec![&model.train], &model.train);
+        Examples::gather(&cpu(), &model.graph(), 2, &eval_set, &mut |_| Ok(())).unwrap().fit(dropped).unwrap()
     };
     let (before, without) = (fit(&model, &[]), fit(&model, &["hop 1", "user"]));
     assert!(without.user == 0.0 && without.hops[0] == 0.0 && without.hops[1] != 0.0 && before.hops[0] != 0.0);
-    for (matrix, factor) in
-        [(&mut model.user_vectors, 1e3), (&mut model.item_vectors, 0.01), (&mut model.history_vectors, 7.0)]
-    {
+    let all = learned(&mut model);
+    for (matrix, factor) in [(&mut all.users, 1e3), (&mut all.items, 0.01), (&mut all.history, 7.0)] {
         matrix.iter_mut().for_each(|value| *value *= factor);
     }
     // Only the rounding of the terms differs.
@@ -198,7 +201,7 @@ fn restricting_or_excluding_items_changes_no_score() {
 }
 
 #[test]
-fn a_filter_is_an_ordinary_run_without_vectors() {
+fn a_filter_is_an_ordinary_run_without_embeddings() {
     let desk = desk();
     let (summary, _) = train_into(&desk, "filter", "--model filter --no-valid");
     assert!(summary["epochs"] == json!([]) && recall(&summary["test"]) > recall(&summary["test_popularity"]));
@@ -208,9 +211,9 @@ fn a_filter_is_an_ordinary_run_without_vectors() {
     let known = recommender.recommend(model.users.get(7), 20).unwrap().hits;
     assert!(known.len() == 20 && known == recommender.for_history(&history, 20).unwrap().0.hits);
     for (line, status, needle) in [
-        ("similar filter --item 1", 1, "no vectors to compare"),
-        ("export filter --out vectors", 1, "no vectors to export"),
-        ("train log.csv --init filter", 1, "no vectors to start from"),
+        ("similar filter --item 1", 1, "no embeddings to compare"),
+        ("export filter --out vectors", 1, "no embeddings to export"),
+        ("train log.csv --init filter", 1, "no embeddings to start from"),
         ("train log.csv --init run --model filter", 1, "cannot start from a model"),
         ("train log.csv --model filter --epochs 3", 2, "--epochs does not apply to filter"),
         ("train log.csv --model filter --hops 0", 2, "--hops must be from 1 to 4"),
@@ -231,12 +234,11 @@ fn a_comparison_reports_the_blend_and_the_filter() {
 }
 
 #[test]
-fn only_a_blended_file_has_version_2_and_its_weights_are_checked() {
+fn a_blend_is_stored_and_its_weights_are_checked() {
     let (desk, mut model) = (Desk::new(), fixture());
-    for (blend, version) in [(None, 1), (Some(Blend::fixed()), 2)] {
+    for blend in [None, Some(Blend::fixed())] {
         model.blend = blend;
         model.save(desk.path("copy")).unwrap();
-        assert!(desk.read("copy").contains_str(format!(r#""format_version":"{version}""#)));
         assert!(Model::load(desk.path("copy")).unwrap() == model);
     }
     for hops in [vec![], vec![1.0; 5], vec![f32::NAN], vec![1e30]] {

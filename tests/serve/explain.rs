@@ -13,13 +13,13 @@ fn a_learned_score_is_the_users_own_part_plus_the_shares_of_their_items() {
     let list = recommender.recommend("7", 5).unwrap();
     assert_eq!(list.reasons.len(), 5);
     for (hit, reasons) in list.hits.iter().zip(&list.reasons) {
-        let item = row(&model, &model.item_vectors, hit.item());
-        let share = |own| dot(&row(&model, &model.history_vectors, own), &item) / (history.len() as f64).sqrt();
+        let item = row(&model, &model.embeddings.items, hit.item());
+        let share = |own| dot(&row(&model, &model.embeddings.history, own), &item) / (history.len() as f64).sqrt();
         let expected = brute_force(&model, 2, |own| history.contains(&own).then(|| share(own)));
         assert!(reasons.iter().map(|hit| hit.item()).eq(expected.iter().map(|&(item, _)| item)));
         assert!(reasons.iter().zip(expected).all(|(hit, (_, share))| (f64::from(hit.score()) - share).abs() < 1e-6));
         // The layers that the vectors came from were rounded to 8 bits.
-        let own = dot(&row(&model, &model.table, 1), &item) / (model.config.layers + 1) as f64;
+        let own = dot(&row(&model, &model.embeddings.ego, 1), &item) / (model.config.layers() + 1) as f64;
         let whole = own + history.iter().map(|&own| share(own)).sum::<f64>();
         assert!((whole / f64::from(hit.score()) - 1.0).abs() < 0.01, "{whole} is not {}", hit.score());
     }
@@ -57,7 +57,7 @@ fn a_model_that_cannot_explain_says_why() {
     assert_eq!(recommender.for_history(&["i1"], 1).unwrap().0.because(0).next().unwrap().0, "i1");
 
     let mut model = fixture();
-    model.history_vectors.clear();
+    learned(&mut model).history.clear();
     let recommender = Recommender::new(&model).unwrap();
     assert_eq!(recommender.recommend("7", 3).unwrap().hits.len(), 3);
     assert_fails(recommender.for_history(&["sku-9"], 1), "cannot recommend from a history");

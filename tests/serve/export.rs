@@ -10,7 +10,7 @@ fn the_arrays_and_id_lists_are_the_models() {
     let (desk, model) = (Desk::new(), fixture());
     assert_eq!(desk.call("export run --out new/folder", 0).0.lines().count(), 4);
     for (side, ids, vectors) in
-        [("user", &model.users, &model.user_vectors), ("item", &model.items, &model.item_vectors)]
+        [("user", &model.users, &model.embeddings.users), ("item", &model.items, &model.embeddings.items)]
     {
         let bytes = desk.read(&format!("new/folder/{side}_vectors.npy"));
         let array = npyz::NpyFile::new(&bytes[..]).unwrap();

@@ -17,9 +17,9 @@ fn every_trained_user_gets_the_best_items_that_are_not_excluded() {
             let lists: Vec<_> = recommender.for_all(k).flat_map(Result::unwrap).collect();
             assert_eq!(lists.len(), 76);
             for (list, user) in lists.iter().zip(model.train.occupied_rows()) {
-                let vector = row(&model, &model.user_vectors, user);
+                let vector = row(&model, &model.embeddings.users, user);
                 let free = |item| parts.iter().all(|part| part.position(user, item).is_none());
-                let score = |item| free(item).then(|| dot(&vector, &row(&model, &model.item_vectors, item)));
+                let score = |item| free(item).then(|| dot(&vector, &row(&model, &model.embeddings.items, item)));
                 assert_eq!(list.id.unwrap(), model.users.get(user));
                 assert_list(list, &brute_force(&model, k, score));
             }
@@ -46,7 +46,7 @@ fn many_users_come_in_blocks_and_in_order() {
 fn a_user_without_a_vector_gets_the_most_popular_items_but_not_their_own() {
     let model = fixture();
     let (recommender, counts) = (Recommender::new(&model).unwrap(), model.train.column_counts());
-    let own = model.items.lookup().find(b"0451524934");
+    let own = model.items.find(b"0451524934");
     let lists = recommender.for_users(&["stranger", "newcomer"], 100).next().unwrap().unwrap();
     assert!(lists[0].fallback && lists[1].fallback);
     assert_list(&lists[0], &brute_force(&model, 100, |item| Some(counts[item as usize].into())));
@@ -76,11 +76,11 @@ fn a_trained_users_history_gives_their_vector_less_their_own_parameters() {
     let model = train("1:0:0", Settings { precision: Some(Precision::F32), ..Settings::default() }).model;
     let recommender = Recommender::new(&model).unwrap();
     for user in [0, 17, 119] {
-        let (pooled, own) = (row(&model, &model.user_vectors, user), row(&model, &model.table, user));
-        let layers = (model.config.layers + 1) as f64;
+        let (pooled, own) = (row(&model, &model.embeddings.users, user), row(&model, &model.embeddings.ego, user));
+        let layers = (model.config.layers() + 1) as f64;
         let vector: Vec<_> = pooled.iter().zip(own).map(|(pooled, own)| pooled - own / layers).collect();
         let items = model.train.row(user as usize);
-        let score = |item| (!items.contains(&item)).then(|| dot(&vector, &row(&model, &model.item_vectors, item)));
+        let score = |item| (!items.contains(&item)).then(|| dot(&vector, &row(&model, &model.embeddings.items, item)));
         let mut history: Vec<_> = items.iter().rev().map(|&item| model.items.get(item)).collect();
         history.extend([history[0], b"nothing"]);
         let (list, unknown) = recommender.for_history(&history, 10).unwrap();
@@ -96,9 +96,9 @@ fn similar_items_are_the_nearest_by_cosine() {
     let model = fixture();
     let similar = Similar::new(&model).unwrap();
     for item in model.train.occupied_columns() {
-        let a = row(&model, &model.item_vectors, item);
+        let a = row(&model, &model.embeddings.items, item);
         let cosine = |b: Vec<f64>| dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt();
-        let score = |other| (other != item).then(|| cosine(row(&model, &model.item_vectors, other)));
+        let score = |other| (other != item).then(|| cosine(row(&model, &model.embeddings.items, other)));
         assert_list(&similar.to(model.items.get(item), 8).unwrap(), &brute_force(&model, 8, score));
     }
     assert_eq!(similar.to("sku-9", usize::MAX).unwrap().hits.len(), 69);
@@ -118,9 +118,9 @@ fn a_refit_model_serves_users_and_items_that_only_validation_has() {
 #[test]
 fn vectors_that_are_not_finite_are_refused() {
     let mut model = fixture();
-    model.user_vectors[0] = f32::NAN;
+    learned(&mut model).users[0] = f32::NAN;
     assert_fails(Recommender::new(&model).unwrap().recommend("007", 5), "not finite");
-    model.item_vectors[0] = f32::INFINITY;
+    learned(&mut model).items[0] = f32::INFINITY;
     assert_fails(Recommender::new(&model), "not finite");
     assert_fails(Similar::new(&model), "not finite");
 }

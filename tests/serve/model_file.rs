@@ -1,8 +1,9 @@
 //! The model file: each version stays readable, and a bad file is refused.
 
 use bstr::ByteSlice;
+use mgcf_engine::model::Model;
+use mgcf_engine::score::Embeddings;
 use mgcf_engine::serve::{List, Recommender, Similar};
-use mgcf_engine::store::Model;
 
 use crate::support::*;
 
@@ -20,7 +21,7 @@ fn the_version_1_file_gives_its_ids_and_recommendations() {
     assert!(model.users.iter().take(7).eq(users));
     let items: [&[u8]; 6] = [b"caf\xe9", b"caf\xe8", "茶".as_bytes(), b"0451524934", b"12\" record", b"C:\\tea"];
     assert_eq!([0, 1, 2, 42, 58, 68].map(|item| model.items.get(item)), items);
-    assert_eq!((model.users.len(), model.items.len(), model.config.dim), (81, 71, 12));
+    assert_eq!((model.users.len(), model.items.len(), model.config.dim()), (81, 71, 12));
     assert_eq!([&model.train, &model.valid, &model.test].map(|part| part.len()), [692, 96, 214]);
 
     let recommender = Recommender::new(&model).unwrap();
@@ -30,8 +31,10 @@ fn the_version_1_file_gives_its_ids_and_recommendations() {
     assert_gives(of(b"Zo\xeb"), [("sku-50", 0.050020), ("sku-39", 0.047883), ("sku-26", 0.047564)]);
     let from_history = recommender.for_history(&[items[0], items[2]], 3).unwrap().0;
     assert_gives(from_history, [("sku-57", 0.017215), ("sku-29", 0.015872), ("sku-11", 0.015381)]);
-    let similar = Similar::new(&model).unwrap().to("=SUM(A1)", 3).unwrap();
-    assert_gives(similar, [("sku-60", 0.717058), ("sku-26", 0.680545), ("sku-37", 0.674944)]);
+    assert_gives(
+        Similar::new(&model).unwrap().to("=SUM(A1)", 3).unwrap(),
+        [("sku-60", 0.717058), ("sku-26", 0.680545), ("sku-37", 0.674944)],
+    );
 }
 
 #[test]
@@ -48,6 +51,57 @@ fn the_version_2_file_gives_its_blended_recommendations() {
         let same = |((item, found), (id, score)): ((_, f32), (&str, f32))| item == id && (found - score).abs() < 0.02;
         assert!(list.hits.len() == 3 && list.items().zip(expected).all(same), "{:?}", list.hits);
     }
+}
+
+/// Checks that at least `share` of the fixture's top fives are in those of the run.
+#[track_caller]
+fn assert_gives_version_3_lists(model: Model, share: f64) {
+    let (recommender, lists) =
+        (Recommender::new(model).unwrap(), json_lines(include_str!("../fixtures/lists-v3.jsonl")));
+    let shared = |expected: &serde_json::Value| {
+        let list = recommender.recommend(expected["user"].as_str().unwrap(), 5).unwrap();
+        list.items()
+            .filter(|(item, _)| expected["items"].as_array().unwrap().contains(&item.to_string().into()))
+            .count()
+    };
+    let found = lists.iter().map(shared).sum::<usize>() as f64 / (5 * lists.len()) as f64;
+    assert!(lists.len() == 40 && found >= share, "{found}");
+}
+
+#[test]
+fn the_version_3_file_gives_its_reranked_lists() {
+    let bytes = include_bytes!("../fixtures/model-v3.safetensors");
+    assert!(bytes.contains_str(r#""format_version":"3""#));
+    // Instruction sets round differently, which can swap a close fifth and sixth.
+    assert_gives_version_3_lists(Model::from_bytes(&bytes[..]).unwrap(), 0.98);
+}
+
+#[test]
+fn version_3_checkpoints_resume_in_either_training() {
+    let first = include_bytes!("../fixtures/checkpoint-v3.safetensors");
+    for (bytes, refits) in [(&first[..], false), (include_bytes!("../fixtures/checkpoint-v3-refit.safetensors"), true)]
+    {
+        let desk = Desk::new();
+        desk.put("run/checkpoint.safetensors", bytes);
+        let notes = desk.call("train --resume run", 0).1;
+        assert!(
+            !notes.contains("epoch   1") || !refits && notes.find("epoch   5") < notes.find("epoch   1"),
+            "{notes}"
+        );
+        assert_eq!(notes.contains("Score "), !refits);
+        // The rest of the training rounds differently on other instruction sets.
+        assert_gives_version_3_lists(Model::load(desk.path("run")).unwrap(), 0.8);
+    }
+}
+
+#[test]
+fn a_recommender_outlives_its_model_and_serves_other_threads() {
+    let recommender = std::sync::Arc::new(Recommender::new(fixture()).unwrap());
+    let shared = recommender.clone();
+    let hits = std::thread::spawn(move || shared.recommend("7", 3).unwrap().hits).join().unwrap();
+    assert_eq!(hits, recommender.recommend("7", 3).unwrap().hits);
+    assert!(recommender.recommend("nobody", 3).unwrap_err().is::<mgcf_engine::error::UnknownId>());
+    assert!(Model::from_bytes(&FIXTURE[..500]).unwrap_err().is::<mgcf_engine::error::Damaged>());
 }
 
 #[test]
@@ -68,15 +122,18 @@ fn older_checkpoints_are_resumed_with_their_own_settings() {
 fn a_large_model_reads_back_the_same() {
     let (desk, mut model) = (Desk::new(), fixture());
     // Each matrix then takes several reads.
-    model.config.dim *= 100;
-    for matrix in [&mut model.table, &mut model.user_vectors, &mut model.item_vectors, &mut model.history_vectors] {
+    model.config.network.as_mut().unwrap().dim *= 100;
+    let Embeddings { ego, users, items, history, .. } = learned(&mut model);
+    for matrix in [ego, users, items, history] {
         *matrix = (0..matrix.len() * 100).map(|n| n as f32).collect();
     }
     model.save(desk.path("copy")).unwrap();
     assert!(Model::load(desk.path("copy")).unwrap() == model);
     let served = Model::load_to_serve(desk.path("copy")).unwrap();
-    assert!(served == Model { table: Vec::new(), ..model });
-    assert_fails(served.save(desk.path("copy")), "no table");
+    assert!(Model::from_bytes(model.to_bytes().unwrap()).unwrap() == model);
+    learned(&mut model).ego.clear();
+    assert!(served == model);
+    assert_fails(served.save(desk.path("copy")), "no ego embeddings");
 }
 
 #[test]

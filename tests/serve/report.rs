@@ -2,8 +2,8 @@
 
 use mgcf_engine::config::Settings;
 use mgcf_engine::data::FileReport;
-use mgcf_engine::store::report::render;
-use mgcf_engine::summary::{Epoch, Summary};
+use mgcf_engine::run::report::render;
+use mgcf_engine::train::{Epoch, Summary};
 
 use crate::support::*;
 

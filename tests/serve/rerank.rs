@@ -5,12 +5,16 @@ use std::ops::ControlFlow;
 use bstr::ByteSlice;
 use mgcf_engine::config::{Preset, Settings};
 use mgcf_engine::data::{Csr, Source, Synth};
+use mgcf_engine::error::Interrupted;
+use mgcf_engine::metrics::EvalSet;
+use mgcf_engine::model::Model;
 use mgcf_engine::random;
-use mgcf_engine::rank::Task;
-use mgcf_engine::rank::blend::{Blend, Choice, Reranker, rerank};
+use mgcf_engine::run::{Request, Run};
+use mgcf_engine::score::{Blend, Reranker};
 use mgcf_engine::serve::Recommender;
-use mgcf_engine::store::Model;
-use mgcf_engine::train::{Event, Interrupted, Request, Run};
+use mgcf_engine::train::Choice;
+use mgcf_engine::train::Event;
+use mgcf_engine::train::ranker::rerank;
 use serde_json::Value;
 
 use crate::support::*;
@@ -50,10 +54,6 @@ fn a_reranker_gains_on_test_and_is_what_is_served() {
         desk.read("true/report.html").contains_str("reranker")
             && !desk.read("false/report.html").contains_str("reranker")
     );
-    for (run, version) in [("true", 3), ("false", 2)] {
-        let bytes = desk.read(&format!("{run}/model.safetensors"));
-        assert!(bytes.contains_str(format!(r#""format_version":"{version}""#)));
-    }
 
     // A list is the same alone as among all, and its explanation does not change it.
     let all = json_lines(&desk.call("recommend true --all --threads 9", 0).0);
@@ -92,8 +92,8 @@ fn a_reranker_is_declined_where_it_can_only_learn_its_users_by_heart() {
     let model = Model::load(desk.path("plain")).unwrap();
     let choice = Choice { blend: model.blend.clone(), valid: None };
     let fitted = |held_out: &Csr, users, k| {
-        let task = Task::new(held_out, vec![&model.train], &model.train).sampled(users);
-        rerank(&cpu(), &model.basis(), (choice.clone(), k), &task, &[], |_, _| Ok(())).unwrap()
+        let eval_set = EvalSet::new(held_out, vec![&model.train], &model.train).sampled(users);
+        rerank(&cpu(), &model.graph(), (choice.clone(), k), &eval_set, &[], |_, _| Ok(())).unwrap()
     };
     let items = model.items.len() as u32;
     let noise = (0..400 * 30).map(|at| (at / 30, random::below(5, at, items)));

@@ -7,8 +7,8 @@ use anyhow::Result;
 use mgcf_engine::backend::{Device, DeviceChoice};
 use mgcf_engine::config::Settings;
 use mgcf_engine::data::{Dataset, Split, Synth};
+use mgcf_engine::model::Model;
 use mgcf_engine::serve::List;
-use mgcf_engine::store::Model;
 use mgcf_engine::train::{Hardware, Trained, Trainer};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -86,7 +86,7 @@ pub fn json_lines(text: &str) -> Vec<Value> {
 }
 
 pub fn row(model: &Model, matrix: &[f32], index: u32) -> Vec<f64> {
-    matrix.chunks(model.config.dim).nth(index as usize).unwrap().iter().map(|&value| value.into()).collect()
+    matrix.chunks(model.config.dim()).nth(index as usize).unwrap().iter().map(|&value| value.into()).collect()
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -116,4 +116,9 @@ pub fn assert_list(list: &List<'_>, expected: &[(u32, f64)]) {
 pub fn assert_fails<T>(result: Result<T>, needle: &str) {
     let message = format!("{:#}", result.err().expect(needle));
     assert!(message.contains(needle), "{message:?} lacks {needle:?}");
+}
+
+/// The embeddings, to change.
+pub fn learned(model: &mut Model) -> &mut mgcf_engine::score::Embeddings {
+    std::sync::Arc::make_mut(&mut model.embeddings)
 }

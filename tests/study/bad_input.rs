@@ -25,7 +25,7 @@ fn wrong_calls_leave_nothing_behind() {
         ("sweep", "--grid layers=1,,2", "invalid value"),
         ("sweep", "--grid precision=f64", "mixed"),
         ("sweep", "--grid layers=1,99", "--layers must be"),
-        ("sweep", "--grid lr=nan", "--lr must be"),
+        ("sweep", "--grid lr=nan", "expected a number"),
         ("sweep", "--grid layers=1 --grid layers=2", "layers twice"),
         ("sweep", "--grid q=0.1,0.10", "come to q=0.1"),
         ("sweep", "--grid q=0.1,0.3 --model lightgcn", "--q does not apply"),

@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use mgcf_engine::backend::DeviceChoice;
 use mgcf_engine::config::{ModelKind, Settings};
 use mgcf_engine::data::Source;
-use mgcf_engine::study::{Comparison, Notice, Results};
-use mgcf_engine::train::{Event, Hardware, Interrupted};
+use mgcf_engine::error::Interrupted;
+use mgcf_engine::run::study::{Comparison, Notice, Results};
+use mgcf_engine::train::{Event, Hardware};
 
 use crate::support::*;
 use crate::{SMALL, scratch, study, text};
@@ -91,7 +92,7 @@ fn a_second_process_is_kept_out_and_ctrl_c_stops_the_first() {
         "compare log.csv --device cpu --threads 1 --no-valid --epochs 1000000 --models mgcf,lightgcn --out all";
     let mut child = start(&scratch, endless, "epoch   2");
     let second = scratch.command(endless).output().unwrap();
-    signal(&child, "INT");
+    feature(&child, "INT");
     assert_eq!(child.wait().unwrap().code(), Some(130));
     assert!(second.status.code() == Some(1) && errors(&second).contains("another run is writing"));
     assert!(scratch.path("all/mgcf/seed-0/checkpoint.safetensors").exists() && !scratch.path("all/lightgcn").exists());

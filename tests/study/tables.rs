@@ -1,6 +1,6 @@
 //! The forms of the table, and the page.
 
-use mgcf_engine::study::Results;
+use mgcf_engine::run::study::Results;
 
 use crate::support::number;
 use crate::{scratch, study, text};

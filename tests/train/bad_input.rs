@@ -4,8 +4,8 @@ use mgcf_engine::backend::cpu::Cpu;
 use mgcf_engine::backend::ensure_fits;
 use mgcf_engine::config::Settings;
 use mgcf_engine::data::Source;
-use mgcf_engine::model::Size;
-use mgcf_engine::train::Step;
+use mgcf_engine::nn::Size;
+use mgcf_engine::nn::Step;
 
 use crate::support::{Scratch, errors, fails, number};
 
@@ -58,7 +58,7 @@ fn a_user_with_every_item_stays_in_the_graph_but_gives_no_samples() {
     scratch.write("some/train.txt", "0 0 1 2 3\n1 0 1\n2 2 3 1\n");
     let summary = scratch.train("some --no-valid --epochs 3 --out run");
     assert_eq!(number(&summary["config"]["batch"]), 5.0);
-    assert!(scratch.model("run").user_vectors[..64].iter().all(|value| value.abs() > 0.0));
+    assert!(scratch.model("run").embeddings.users[..64].iter().all(|value| value.abs() > 0.0));
     scratch.write("all.csv", "user,item\n0,0\n0,1\n1,0\n1,1\n");
     scratch.refuses("train all.csv --split 1:0:0", 1, "every user has every item");
 }
@@ -82,7 +82,7 @@ fn a_run_that_cannot_fit_is_refused_with_the_need() {
     let tables = 100_001_000 * 512 * (3 * 4 + 9 * 2);
     assert!(need > tables && need < tables + tables / 100);
     let refusal = ensure_fits("main memory", need, 1 << 30).unwrap_err().to_string();
-    assert!(refusal.contains("1.55 TB") && refusal.contains("1.07 GB") && refusal.contains("--dim"), "{refusal}");
+    assert!(refusal.contains("1.55 TB") && refusal.contains("1.07 GB") && refusal.contains("`dim`"), "{refusal}");
 }
 
 #[test]

@@ -44,9 +44,9 @@ fn a_history_gives_the_graph_part_of_a_users_vector() {
             let degree = items.len() as f32 + f32::from(name == "gtn");
             let own = if name == "gtn" { 0.5 + 0.5 / degree } else { 0.5 };
             for column in 0..8 {
-                let sum: f32 = items.iter().map(|&item| model.history_vectors[item as usize * 8 + column]).sum();
-                let expected = own * model.table[user * 8 + column] + sum / degree.sqrt();
-                assert!((model.user_vectors[user * 8 + column] - expected).abs() < 1e-5, "{name}");
+                let sum: f32 = items.iter().map(|&item| model.embeddings.history[item as usize * 8 + column]).sum();
+                let expected = own * model.embeddings.ego[user * 8 + column] + sum / degree.sqrt();
+                assert!((model.embeddings.users[user * 8 + column] - expected).abs() < 1e-5, "{name}");
             }
         }
         assert_eq!(
@@ -89,8 +89,8 @@ fn init_carries_the_weights_over() {
     let scratch = Scratch::with_log(100, 80, 1500);
     scratch.train("log.csv --model ngcf --dim 6 --epochs 3 --out first");
     scratch.train("log.csv --model ngcf --init first --epochs 1 --lr 1e-20 --seed 4 --out second");
-    assert_eq!(scratch.model("first").weights.len(), 3 * 14 * 6);
-    assert_eq!(scratch.model("first").weights, scratch.model("second").weights);
+    assert_eq!(scratch.model("first").embeddings.weights.len(), 3 * 14 * 6);
+    assert_eq!(scratch.model("first").embeddings.weights, scratch.model("second").embeddings.weights);
     scratch.train("log.csv --model pinsage --init first --epochs 1 --out third");
 }
 
@@ -99,7 +99,7 @@ fn negatives_are_a_choice_of_their_own() {
     let scratch = Scratch::with_log(100, 80, 1500);
     let table = |flags: &str| {
         scratch.train(&format!("log.csv {flags} --dim 8 --epochs 2 --out run --overwrite"));
-        scratch.model("run").table
+        scratch.model("run").embeddings.ego.clone()
     };
     assert_eq!(table("--model lightgcn --negatives mixed"), table("--model mixgcf"));
     assert_eq!(table("--model mixgcf --negatives uniform"), table("--model lightgcn"));
@@ -114,7 +114,7 @@ fn the_rate_decays_from_the_second_epoch_on() {
             scratch.train(&format!(
                 "log.csv {flags} --no-valid --dim 8 --batch 5000 --epochs {epochs} --out run --overwrite"
             ));
-            scratch.model("run").table
+            scratch.model("run").embeddings.ego.clone()
         })
     };
     // An epoch is one step, so halving the second one's rate halves its move.

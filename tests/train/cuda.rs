@@ -29,7 +29,7 @@ fn cuda_training_matches_the_cpu() {
             assert!((number(gpu) - number(cpu)).abs() <= tolerance / 100.0, "{flags}: loss {gpu} against {cpu}");
         }
         assert!((number(&gpu["test"]["recall@20"]) - number(&cpu["test"]["recall@20"])).abs() <= tolerance, "{flags}");
-        let [gpu, cpu] = ["cuda", "cpu"].map(|run| scratch.model(run).table);
+        let [gpu, cpu] = ["cuda", "cpu"].map(|run| scratch.model(run).embeddings.ego.clone());
         let distance =
             gpu.iter().zip(&cpu).map(|(a, b)| (a - b).powi(2)).sum::<f32>() / cpu.iter().map(|b| b * b).sum::<f32>();
         assert!(f64::from(distance.sqrt()) <= tolerance, "{flags}: the tables are {} apart", distance.sqrt());

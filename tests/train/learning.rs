@@ -45,7 +45,7 @@ fn the_model_is_that_of_the_best_validation_epoch() {
     assert!(recalls.iter().all(|&recall| recall <= recalls[best - 1]));
 
     let exact = scratch.train(&format!("log.csv --out exact --lr 0.05 --eval-every 1000 --epochs {best}"));
-    assert_eq!(scratch.model("stopped").user_vectors, scratch.model("exact").user_vectors);
+    assert_eq!(scratch.model("stopped").embeddings.users, scratch.model("exact").embeddings.users);
     assert_eq!((&stopped["test"], &stopped["valid"]), (&exact["test"], &exact["valid"]));
 }
 
@@ -56,7 +56,7 @@ fn a_refit_is_a_fresh_run_on_train_plus_validation() {
     let refit = scratch.train("parts --out refit --refit --epochs 4");
     let plain = scratch.train(&format!("parts --out plain --no-valid --epochs {}", refit["best_epoch"]));
     assert_eq!(json!(refit["refit_epochs"].as_array().unwrap().len()), refit["best_epoch"]);
-    assert_eq!(scratch.model("refit").table, scratch.model("plain").table);
+    assert_eq!(scratch.model("refit").embeddings.ego, scratch.model("plain").embeddings.ego);
     assert_eq!(refit["test"], plain["test"]);
 }
 
@@ -78,10 +78,10 @@ fn init_starts_from_the_earlier_model_and_holds_none_of_its_pairs_out() {
     assert!(number(&summary["data"]["train"]) > 9000.0 && number(&summary["data"]["test"]) > 0.0);
 
     let (old, new) = (scratch.model("monday"), scratch.model("tuesday"));
-    assert!(new.test.occupied_rows().iter().all(|&user| old.users.lookup().find(new.users.get(user)).is_none()));
-    let row = |model: &mgcf_engine::store::Model, id: &str| {
-        let node = model.users.len() + model.items.lookup().find(id.as_bytes()).unwrap() as usize;
-        model.table[node * 24..][..24].to_vec()
+    assert!(new.test.occupied_rows().iter().all(|&user| old.users.find(new.users.get(user)).is_none()));
+    let row = |model: &mgcf_engine::model::Model, id: &str| {
+        let node = model.users.len() + model.items.find(id.as_bytes()).unwrap() as usize;
+        model.embeddings.ego[node * 24..][..24].to_vec()
     };
     assert_eq!(row(&new, "17"), row(&old, "17"));
     assert!(row(&new, "5000").iter().all(|value| value.abs() > 0.0));
@@ -106,7 +106,16 @@ fn auto_follows_the_size_of_the_data() {
     let data = Source::new("demo").load().unwrap();
     let trainer = Trainer::new(data, &Settings::default(), Hardware::default()).unwrap();
     let config = trainer.config();
-    assert_eq!((config.batch, config.candidates, config.lr, config.l2, config.eval_every), (1024, 4, 0.01, 1e-3, 2));
+    assert_eq!(
+        (
+            config.optimizer.batch,
+            config.negatives.candidates(),
+            config.optimizer.lr,
+            config.l2,
+            config.stopping.eval_every
+        ),
+        (1024, 4, 0.01, 1e-3, 2)
+    );
 }
 
 #[test]
@@ -115,7 +124,7 @@ fn auto_narrows_the_candidates_and_samples_validation_only_on_large_data() {
         let pairs = (0..8 * count).map(|n| ((n / 8).to_string(), ((n / 8 + n % 8) % count).to_string()));
         let data = Dataset::from_pairs(pairs, &Split { shares: "7:1:0".parse().unwrap(), ..Split::default() }).unwrap();
         let config = Settings { preset, ..Settings::default() }.resolve(&data).unwrap();
-        (config.window, config.valid_users, config.epsilon < 1e-8)
+        (config.negatives.window(), config.valid_users, config.optimizer.epsilon < 1e-8)
     };
     assert_eq!(resolve(4000, Preset::Auto), (None, 4000, false));
     assert_eq!(resolve(200_000, Preset::Auto), (Some(32_768), 14_000, true));

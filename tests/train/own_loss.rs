@@ -2,7 +2,7 @@
 
 use mgcf_engine::config::{ModelKind, Settings};
 use mgcf_engine::data::Source;
-use mgcf_engine::model::{PairLoss, check_gradient};
+use mgcf_engine::nn::{PairLoss, check_gradient};
 use mgcf_engine::train::{Hardware, Trainer};
 
 use crate::support::Scratch;
@@ -58,7 +58,7 @@ fn bpr_of_ones_own_trains_as_the_built_in_one_does() {
         let [own, built_in] =
             [trainer(model).with_loss(Bpr(1.0)).unwrap(), trainer(model)].map(|run| run.train().unwrap());
         let near = |(a, b): (&f32, &f32)| (a - b).abs() < 1e-4;
-        assert!(own.model.table.iter().zip(&built_in.model.table).all(near), "{model:?}");
+        assert!(own.model.embeddings.ego.iter().zip(&built_in.model.embeddings.ego).all(near), "{model:?}");
     }
     let flat = trainer(ModelKind::Lightgcn).with_loss(Flat).unwrap().train().unwrap();
     assert_eq!(flat.summary.epochs[0].bpr, 7.0);

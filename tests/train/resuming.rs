@@ -6,8 +6,10 @@ use std::process::Command;
 use mgcf_engine::backend::DeviceChoice;
 use mgcf_engine::config::Settings;
 use mgcf_engine::data::Source;
-use mgcf_engine::summary::Summary;
-use mgcf_engine::train::{Event, Hardware, Interrupted, Request, Run};
+use mgcf_engine::error::Interrupted;
+use mgcf_engine::run::{Request, Run};
+use mgcf_engine::train::Summary;
+use mgcf_engine::train::{Event, Hardware};
 
 use crate::support::*;
 
@@ -32,9 +34,15 @@ pub fn compare_broken_with_unbroken(
         .unwrap();
     drop(Run::create(&scratch.path("broken"), &request, hardware).unwrap());
     let (mut reports, mut tests, mut breaks) = (0, 0, 0);
-    let mut observer = |event: Event<'_>| {
+    let caller = std::thread::current().id();
+    let mut observer = |event: Event| {
+        assert_eq!(std::thread::current().id(), caller);
         let stop = match event {
-            Event::Stepped { .. } => (reports += 1, reports % every == 0).1,
+            Event::Stepped { .. } => {
+                // After this long, the very next step is reported.
+                std::thread::sleep(std::time::Duration::from_millis(10));
+                (reports += 1, reports % every == 0).1
+            }
             Event::Testing { .. } => (tests += 1, tests == 1).1,
             _ => false,
         };
@@ -79,12 +87,12 @@ fn ctrl_c_and_kill_lose_no_result() {
     let scratch = Scratch::with_log(1500, 500, 20_000);
     let whole = scratch.train(&format!("{LONG} --out whole"));
     let mut child = start(&scratch, &format!("train {LONG} --out run"), "epoch   2");
-    signal(&child, "INT");
+    feature(&child, "INT");
     assert_eq!(child.wait().unwrap().code(), Some(130));
     scratch.refuses(&format!("train {LONG} --out run"), 1, "train --resume run");
 
     let mut child = start(&scratch, "train --resume run", "epoch");
-    signal(&child, "STOP");
+    feature(&child, "STOP");
     scratch.refuses("train --resume run", 1, "another run is writing");
     scratch.refuses(&format!("train {LONG} --out run --overwrite"), 1, "another run is writing");
     child.kill().unwrap();
@@ -119,7 +127,7 @@ fn a_failed_write_keeps_the_last_good_state() {
 fn resume_notices_changed_data_and_a_damaged_checkpoint() {
     let scratch = Scratch::with_log(300, 200, 5000);
     let run = Run::create(&scratch.path("run"), &request(&scratch, Settings::default()), CPU).unwrap();
-    let mut at_first_step = |event: Event<'_>| {
+    let mut at_first_step = |event: Event| {
         if matches!(event, Event::Stepped { .. }) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     assert!(run.finish(&mut at_first_step).unwrap_err().is::<Interrupted>());

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 
 use mgcf_engine::data::Synth;
-use mgcf_engine::store::Model;
+use mgcf_engine::model::Model;
 use serde_json::Value;
 
 /// A temporary working directory.
@@ -107,6 +107,6 @@ pub fn start(scratch: &Scratch, args: &str, words: &str) -> Child {
 }
 
 #[cfg(unix)]
-pub fn signal(child: &Child, name: &str) {
+pub fn feature(child: &Child, name: &str) {
     assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
 }

@@ -4,10 +4,10 @@ use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
-use super::own_loss::{PairLoss, own_loss};
+use super::own_loss::{PairLoss, Triple, own_loss};
 use super::pool::{Stack, inverse_norm};
 use super::rows::{add_term, dots};
-use super::simd::{Block, Codec, Vector, exp, for_blocks, with_codec};
+use super::simd::{Block, Codec, exp, for_blocks, with_codec};
 use super::{CHUNK, Cpu};
 use crate::backend::{Loss, MAX_CANDIDATES, Term};
 
@@ -97,13 +97,6 @@ impl<'a> Sink<'a> {
             weights: front(&mut self.weights, samples),
         })
     }
-}
-
-/// A sample's three vectors, or the gradients on them.
-pub struct Triple<S: Simd> {
-    pub user: Vector<S>,
-    pub positive: Vector<S>,
-    pub hard: Vector<S>,
 }
 
 #[inline(always)]

@@ -9,7 +9,6 @@ mod contrast;
 mod dense;
 mod dropout;
 mod group;
-pub(crate) mod likeness;
 mod loss;
 mod matrix;
 pub(crate) mod network;
@@ -22,6 +21,7 @@ mod sample;
 mod screen;
 mod select;
 mod simd;
+pub(crate) mod similarity;
 mod sweep;
 mod top_k;
 
@@ -55,7 +55,7 @@ impl Cpu {
         let Ok(wanted) = std::env::var("MGCF_SIMD") else { return Ok(all[0]) };
         all.iter().copied().find(|cpu| cpu.simd().eq_ignore_ascii_case(&wanted)).with_context(|| {
             let names: Vec<_> = all.iter().map(|cpu| cpu.simd()).collect();
-            format!("MGCF_SIMD is `{wanted}`, but this processor offers {}", names.join(", "))
+            format!("MGCF_SIMD is {wanted:?}, but this processor offers {}", names.join(", "))
         })
     }
 

@@ -6,9 +6,9 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
 use super::Cpu;
-use super::likeness::COLUMNS;
 use super::matrix::{Floats, Left, Shape, multiply};
 use super::simd::Block;
+use super::similarity::COLUMNS;
 use crate::backend::BLOCK;
 
 /// The hidden units.

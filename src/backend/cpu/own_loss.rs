@@ -1,12 +1,20 @@
 //! Calling a loss that is not the engine's, from inside the loss kernel.
 
-use super::loss::Triple;
-use super::simd::{Block, Codec};
+use fearless_simd::Simd;
+
+use super::simd::{Block, Codec, Vector};
 use crate::backend::MAX_DIM;
+
+/// A sample's three vectors, or the gradients on them.
+pub struct Triple<S: Simd> {
+    pub user: Vector<S>,
+    pub positive: Vector<S>,
+    pub hard: Vector<S>,
+}
 
 /// A loss on one sample, in the place of BPR. Training minimises its mean over the batch.
 pub trait PairLoss: Send + Sync {
-    /// The loss of the vectors `[user, positive, negative]`. It writes its gradient on each of them into `gradients`,
+    /// The loss of the embeddings `[user, positive, negative]`. It writes its gradient on each of them into `gradients`,
     /// which start at zero.
     fn loss(&self, vectors: [&[f64]; 3], gradients: [&mut [f64]; 3]) -> f64;
 }

@@ -64,7 +64,8 @@ impl Cuda {
     /// The number of GPUs, which is at least one.
     pub fn count() -> Result<usize> {
         let built = Build::of_this_binary().context(
-            "the CUDA kernels were not built, as no nvcc was found; build again with scripts/run, or with NVCC set",
+            "this binary is for the CPU alone, as it was built without nvcc; for a GPU, install CUDA 12 or later and build \
+             again, or run scripts/run in a clone, which fetches nvcc, and then `cargo install --locked --path .`",
         )?;
         // SAFETY: this loads the driver's library, which is made to be loaded. Other calls panic if it is missing.
         ensure!(unsafe { sys::is_culib_present() }, "no NVIDIA driver was found (libcuda)");
@@ -122,7 +123,7 @@ impl Cuda {
         let kernels = variants
             .chain(SINGLE.map(String::from))
             .map(|kernel| {
-                Ok((kernel.clone(), module.load_function(&kernel).with_context(|| format!("no kernel `{kernel}`"))?))
+                Ok((kernel.clone(), module.load_function(&kernel).with_context(|| format!("no kernel {kernel:?}"))?))
             })
             .collect::<Result<_>>()?;
         Ok(Self { name, stream: context.new_stream()?, kernels: Arc::new(kernels), pool: Arc::default() })

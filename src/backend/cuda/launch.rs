@@ -127,7 +127,7 @@ impl Cuda {
         let mut launch = self.stream.launch_builder(&self.kernels[kernel]);
         // SAFETY: the struct is the kernel's own. Its addresses are of live buffers, which are freed only in the
         // order of this same stream, and `repeat` drops a recording before the buffers that it borrowed are free.
-        unsafe { launch.arg(&arguments).launch(config) }.with_context(|| format!("cannot launch `{kernel}`"))?;
+        unsafe { launch.arg(&arguments).launch(config) }.with_context(|| format!("cannot launch {kernel:?}"))?;
         Ok(())
     }
 }

@@ -123,7 +123,7 @@ impl Columns {
     pub fn find(&self, role: &Role, given: &Option<Column>, position: Option<usize>) -> Result<usize> {
         let name = role.name;
         if let Some(given) = given {
-            return self.locate(given).with_context(|| format!("--{name}-column {given}"));
+            return self.locate(given).with_context(|| format!("`{name}_column` {given}"));
         }
         let found = match &self.header {
             Some(header) => role.usual(header),
@@ -131,9 +131,9 @@ impl Columns {
         };
         match found[..] {
             [column] => Ok(column),
-            [] => bail!("found no {name} column; choose one with --{name}-column. {}", self.summary()),
+            [] => bail!("found no {name} column; choose one with `{name}_column`. {}", self.summary()),
             [one, other, ..] => bail!(
-                "both {} and {} could be the {name} column; choose one with --{name}-column",
+                "both {} and {} could be the {name} column; choose one with `{name}_column`",
                 self.label(one),
                 self.label(other)
             ),

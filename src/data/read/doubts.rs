@@ -33,7 +33,7 @@ pub fn check_column_order(rows: &[Row], width: usize) -> Result<()> {
         };
     bail!(
         "line {}: expected ids in column {}, found what look like {found}, such as {}; \
-         give the positions of the ids with --user-column and --item-column",
+         give the positions of the ids with `user_column` and `item_column`",
         rows[0].line,
         column + 1,
         quoted(rows[0].get(column))
@@ -53,7 +53,7 @@ pub fn check_one_row_each(rows: &[Row], item: usize, has_header: bool) -> Result
     ensure!(
         !mostly(values(rows, item), |value| is_list(value) || !has_header && is_title(value)),
         "line {}: expected one interaction a row, but no user has a second row and the items are like {}. \
-         This looks like a catalogue, or a list of items in each cell; if it is neither, pass --format table",
+         This looks like a catalogue, or a list of items in each cell; if it is neither, pass `format=table`",
         first.line,
         quoted(first.get(item))
     );
@@ -68,7 +68,7 @@ pub fn check_not_rounded(ids: &Ids) -> Result<()> {
     {
         bail!(
             "the id {} is a number that a spreadsheet has rounded; export the column as text, \
-             or pass --format to read it as it is",
+             or pass `format` to read it as it is",
             quoted(id)
         );
     }
@@ -83,7 +83,7 @@ pub fn check_ends(users: &Ids) -> Result<()> {
     let last = users.len().checked_sub(1).map(|last| users.get(last as u32));
     match users.iter().next().filter(is_rule).or(last.filter(is_total)) {
         Some(id) => {
-            bail!("the row of user {} looks like a rule or a total; remove it, or pass --format to keep it", quoted(id))
+            bail!("the row of user {} looks like a rule or a total; remove it, or pass `format` to keep it", quoted(id))
         }
         None => Ok(()),
     }
@@ -102,7 +102,7 @@ pub fn check_list(row: &Row, numbered: &mut usize) -> Result<()> {
     let prose = row.filled() > 1 && !row.fields().flatten().any(u8::is_ascii_digit);
     ensure!(
         *numbered == 0 || !(unsplit || prose && *numbered > 1),
-        "expected a user and items like those of the other rows, found {}. If that is right, pass --format adjacency",
+        "expected a user and items like those of the other rows, found {}. If that is right, pass `format=adjacency`",
         row.listed()
     );
     Ok(())

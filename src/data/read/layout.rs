@@ -80,7 +80,7 @@ fn preamble(sample: &Sample, options: &ReadOptions) -> Result<(usize, bool)> {
         let above = rows[..at].iter().find(is_data).map(|row| row.line);
         ensure!(
             above.is_none(),
-            "line {}: expected a header at the top, but found one below data on line {}; move it, or pass --header no",
+            "line {}: expected a header at the top, but found one below data on line {}; move it, or pass `header=no`",
             rows[at].line,
             above.unwrap_or(0)
         );

@@ -136,7 +136,7 @@ impl<'a> Reader<'a> {
             ensure!(
                 !(guessed && table.is_wide()),
                 "line {}: the rows have one width and no user repeats, as in {}. That could be a table, \
-                 adjacency lists or a catalogue; pass --format table or --format adjacency",
+                 adjacency lists or a catalogue; pass `format=table` or `format=adjacency`",
                 first.line,
                 first.listed()
             );
@@ -167,7 +167,7 @@ impl<'a> Reader<'a> {
             ensure!(
                 !users.found || options.format.is_some(),
                 "expected rows of one width, as in a table, or one row for each user, as in adjacency lists; found \
-                 many widths and a second row for {}. If that is right, pass --format table or --format adjacency",
+                 many widths and a second row for {}. If that is right, pass `format=table` or `format=adjacency`",
                 quoted(user)
             );
             recorder.push_list(user, row.fields().skip(1).filter(|item| !item.is_empty()))

@@ -39,7 +39,7 @@ impl<'a> Table<'a> {
         let item = columns.find(&ITEM, &options.item_column, Some(1))?;
         ensure!(
             user != item,
-            "{} cannot be both the user and the item; see --user-column and --item-column",
+            "{} cannot be both the user and the item; see `user_column` and `item_column`",
             columns.label(user)
         );
 
@@ -61,7 +61,7 @@ impl<'a> Table<'a> {
             time = needs_time.then(clock).transpose().with_context(|| columns.label(column))?.map(|it| (column, it));
         }
         let conditions = options.conditions.iter().map(|condition| {
-            Ok((columns.locate(&condition.column).with_context(|| format!("--where {condition}"))?, 0))
+            Ok((columns.locate(&condition.column).with_context(|| format!("`where` {condition}"))?, 0))
         });
         let widest = || sample.iter().filter(|row| row.width() == columns.width).map(Row::filled).max();
         Ok(Self {
@@ -107,7 +107,7 @@ impl<'a> Table<'a> {
             self.missing += 1;
             ensure!(
                 self.options.skip_missing,
-                "expected a value in {}, found none; --skip-missing drops such rows",
+                "expected a value in {}, found none; `skip_missing` drops such rows",
                 self.columns.label(column)
             );
             return Ok(());
@@ -143,10 +143,10 @@ impl<'a> Table<'a> {
         let (like, advice) = match &self.columns.header {
             Some(header) if shifted => (
                 format!("the header on line {}", header.line),
-                "Quote a field that holds a separator, or pass --format adjacency for lists",
+                "Quote a field that holds a separator, or pass `format=adjacency` for lists",
             ),
-            Some(header) => (format!("the header on line {}", header.line), "--format table allows short rows"),
-            None => ("the other rows".to_owned(), "If that is right, pass --format table or --format adjacency"),
+            Some(header) => (format!("the header on line {}", header.line), "`format=table` allows short rows"),
+            None => ("the other rows".to_owned(), "If that is right, pass `format=table` or `format=adjacency`"),
         };
         bail!("expected {} fields as in {like}, found {}: {}. {advice}", self.filled, row.width(), row.listed())
     }

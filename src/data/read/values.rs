@@ -39,10 +39,10 @@ pub fn check_same_scale(since: i64, first: i64, text: &[u8]) -> Result<()> {
     let is_count = |microseconds: i64| (1..100_000_000_000_000).contains(&microseconds);
     match (is_count(since), is_count(first)) {
         (true, false) if first != 0 => {
-            bail!("--since is a small number, but the times are like {}; give a date such as 2024-01-31", quoted(text))
+            bail!("`since` is a small number, but the times are like {}; give a date such as 2024-01-31", quoted(text))
         }
         (false, true) if since != 0 => bail!(
-            "--since is a date, but the times are small numbers like {}, such as a spreadsheet's day numbers; \
+            "`since` is a date, but the times are small numbers like {}, such as a spreadsheet's day numbers; \
              give a number on that scale",
             quoted(text)
         ),
@@ -108,7 +108,7 @@ impl Clock {
         }
         match open {
             Some(value) => bail!(
-                "the date {} could start with the day or the month; pass --date-order dmy or --date-order mdy",
+                "the date {} could start with the day or the month; pass `date_order=dmy` or `date_order=mdy`",
                 quoted(value)
             ),
             None => Ok(neutral),
@@ -119,7 +119,7 @@ impl Clock {
     pub fn parse(&mut self, text: &[u8]) -> Result<i64> {
         self.instant(text).with_context(|| {
             format!(
-                "expected a Unix time, or a date such as 2024-01-31 (see --date-order for others), found {}",
+                "expected a Unix time, or a date such as 2024-01-31 (see `date_order` for others), found {}",
                 quoted(text)
             )
         })

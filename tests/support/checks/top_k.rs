@@ -3,7 +3,7 @@
 use anyhow::Result;
 use mgcf_engine::backend::{Backend, Hit, Lists, TopK};
 use mgcf_engine::data::Csr;
-use mgcf_engine::rank::resident::{catalogue, measure};
+use mgcf_engine::score::resident::{catalogue, measure};
 
 use super::super::{reference, widened};
 use super::{Checked, checked};

@@ -1,0 +1,162 @@
+//! A run that lives in a folder, and can be stopped and resumed.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::checkpoint::{Checkpoint, Content, Origin};
+use super::places::{claim_existing, default_folder};
+use super::report;
+use crate::backend::{DeviceChoice, Opening};
+use crate::config::{Config, Settings};
+use crate::data::{Dataset, Source};
+use crate::fs::folder::{CHECKPOINT, Folder, MODEL, REPORT, SUMMARY, read_json};
+use crate::fs::tensors::Reader;
+use crate::model::Model;
+use crate::train::{Hardware, Observer, Phase, Progress, Summary, Trainer};
+
+/// What a new run should do.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The data.
+    pub source: Source,
+    /// The settings.
+    pub settings: Settings,
+    /// The run or model file to start from.
+    pub init: Option<PathBuf>,
+    /// Whether to replace a run that is in the folder. Its model stays until the new one is complete.
+    pub overwrite: bool,
+}
+
+impl Request {
+    /// The same request for the model to serve: nothing is held out for a test, and it is refitted on everything.
+    pub fn for_serving(mut self) -> Self {
+        (self.source.hold_out_test, self.settings.refit) = (false, true);
+        self
+    }
+
+    /// `runs/DATA-MODEL`, with a number if that is taken.
+    pub fn unused_folder(&self) -> PathBuf {
+        let model = self.settings.model.name();
+        let names = std::iter::once(model.to_owned()).chain((2u64..).map(|number| format!("{model}-{number}")));
+        names.map(|name| default_folder(&self.source, &name)).find(|path| !path.exists()).expect("numbers go on")
+    }
+}
+
+/// A run, with the sole right to write to its folder.
+pub struct Run {
+    folder: Folder,
+    checkpoint: Checkpoint,
+    progress: Progress,
+    saved: Option<Reader>,
+    /// Absent if the run is finished.
+    trainer: Option<Trainer>,
+}
+
+impl Run {
+    /// Reads the data and sets up a run in `path`. A request that cannot be met leaves nothing behind.
+    pub fn create(path: &Path, request: &Request, hardware: Hardware) -> Result<Self> {
+        Self::create_with(path, request, hardware, |source| hardware.pool()?.install(|| source.load()))
+    }
+
+    /// The same, with the data from `load`, which must give what [`Source::load`] would. It serves callers that
+    /// have read the data already.
+    pub(crate) fn create_with(
+        path: &Path,
+        request: &Request,
+        hardware: Hardware,
+        load: impl FnOnce(&Source) -> Result<Dataset>,
+    ) -> Result<Self> {
+        request.settings.check()?;
+        let existing = claim_existing(path, request.overwrite)?;
+        let device = Opening::start(hardware.device)?;
+        let (data, earlier) = (load(&request.source)?, request.init.as_ref().map(Model::load).transpose()?);
+        let trainer = Trainer::on(device, data, &request.settings, hardware, earlier)?;
+        let origin = Origin {
+            source: request.source.absolute()?,
+            init: request.init.as_ref().map(std::path::absolute).transpose()?,
+            fingerprint: trainer.fingerprint(),
+            device: trainer.device(),
+            config: trainer.config().clone(),
+        };
+        let progress = Progress::default();
+        let begin =
+            |folder: &Path| Checkpoint::new(folder.join(CHECKPOINT), origin.clone()).write(&progress, Vec::new());
+        let folder = match existing {
+            Some(folder) => begin(path).map(|()| folder)?,
+            None => Folder::create(path, begin)?,
+        };
+        let checkpoint = Checkpoint::new(folder.file(CHECKPOINT), origin);
+        Ok(Self { folder, checkpoint, progress, saved: None, trainer: Some(trainer) })
+    }
+
+    /// Takes up the run in `path`. With [`DeviceChoice::Auto`] it stays on the kind of device that it began on.
+    pub fn resume(path: &Path, hardware: Hardware) -> Result<Self> {
+        Self::resume_with(path, hardware, |source| hardware.pool()?.install(|| source.load()))
+    }
+
+    /// The same, with the data from `load`, which is not called if the run is finished.
+    pub(crate) fn resume_with(
+        path: &Path,
+        hardware: Hardware,
+        load: impl FnOnce(&Source) -> Result<Dataset>,
+    ) -> Result<Self> {
+        ensure!(path.join(CHECKPOINT).is_file(), "{} is not a run: it has no {CHECKPOINT}", path.display());
+        let folder = Folder::lock(path)?;
+        let (Content { mut origin, progress }, file) = Checkpoint::read(&folder.file(CHECKPOINT))?;
+        let mut trainer = None;
+        if progress.phase != Phase::Done {
+            if hardware.device != DeviceChoice::Auto {
+                origin.device = hardware.device;
+            }
+            let device = Opening::start(origin.device)?;
+            let mut data = load(&origin.source).context("cannot read the run's data")?;
+            let earlier = origin.init.as_ref().map(Model::load).transpose()?;
+            if let Some(earlier) = &earlier {
+                data.keep_in_train(&earlier.users, &earlier.items, &earlier.trained_pairs());
+            }
+            let found = Trainer::with_config(device, data, origin.config.clone(), earlier, hardware)?;
+            ensure!(
+                found.fingerprint() == origin.fingerprint,
+                "the data in {}{} has changed since the run began; put it back, or start a new run",
+                origin.source.data.display(),
+                origin.init.as_ref().map(|path| format!(" or the model in {}", path.display())).unwrap_or_default()
+            );
+            trainer = Some(found);
+        }
+        let checkpoint = Checkpoint::new(folder.file(CHECKPOINT), origin);
+        Ok(Self { folder, checkpoint, progress, saved: Some(file), trainer })
+    }
+
+    /// The [fingerprint](Dataset::fingerprint) of the data and the settings of the run in `path`, if there is one.
+    /// A run that started from an earlier model is an error, since these do not describe it.
+    pub(crate) fn begun_with(path: &Path) -> Result<Option<(u64, Config)>> {
+        let checkpoint = path.join(CHECKPOINT);
+        if !checkpoint.is_file() {
+            return Ok(None);
+        }
+        let origin = Checkpoint::read(&checkpoint)?.0.origin;
+        ensure!(origin.init.is_none(), "{} started from an earlier model", path.display());
+        Ok(Some((origin.fingerprint, origin.config)))
+    }
+
+    /// Where the run in `path` reads its data from. The paths do not depend on the working directory.
+    pub fn source(path: &Path) -> Result<Source> {
+        Ok(Checkpoint::read(&path.join(CHECKPOINT))?.0.origin.source)
+    }
+
+    /// Trains to the end, and writes the model, `summary.json` and `report.html`. A run that was already finished
+    /// just gives its summary.
+    pub fn finish(self, observer: Observer<'_>) -> Result<Summary> {
+        let Self { folder, mut checkpoint, progress, saved, trainer } = self;
+        let Some(trainer) = trainer else {
+            return read_json(&folder.file(SUMMARY)).context("the run is finished, but its summary is lost");
+        };
+        let trained = trainer.go_on(observer, Some(&mut checkpoint), progress, saved)?;
+        trained.model.save(folder.file(MODEL))?;
+        folder.write_json(SUMMARY, &trained.summary)?;
+        folder.write(REPORT, report::render(&trained.summary)?)?;
+        checkpoint.write(&Progress { phase: Phase::Done, ..Progress::default() }, Vec::new())?;
+        Ok(trained.summary)
+    }
+}

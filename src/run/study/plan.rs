@@ -1,0 +1,99 @@
+//! A study that has passed its checks and read its data.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::settings;
+use crate::config::{Config, Settings};
+use crate::data::{Dataset, Source};
+use crate::train::Hardware;
+
+/// The most runs in a study: rows times seeds.
+pub const MAX_RUNS: usize = 1000;
+
+/// What a study's rows are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Models.
+    Compare,
+    /// Combinations of one model's settings.
+    Sweep,
+}
+
+/// One row to be.
+pub(super) struct Entry {
+    /// Its name in the table, and its folder.
+    pub name: String,
+    pub settings: Settings,
+    pub config: Config,
+    pub values: BTreeMap<String, String>,
+}
+
+impl Entry {
+    /// Named for its model.
+    pub fn new(settings: Settings, data: &Dataset) -> Result<Self> {
+        let config = settings.resolve(data)?;
+        let values = self::settings::values(&config)?.into_iter().collect();
+        Ok(Self { name: config.model.name().into(), settings, config, values })
+    }
+}
+
+/// The runs to make, and their data. It comes from [`Comparison::prepare`](super::Comparison::prepare) or
+/// [`Sweep::prepare`](super::Sweep::prepare).
+pub struct Study {
+    pub(super) kind: Kind,
+    pub(super) source: Source,
+    pub(super) data: Dataset,
+    pub(super) fingerprint: u64,
+    pub(super) hardware: Hardware,
+    pub(super) seeds: Vec<u64>,
+    /// Never empty, once prepared.
+    pub(super) entries: Vec<Entry>,
+    /// Sentences for the caption.
+    pub(super) remarks: Vec<String>,
+}
+
+impl Study {
+    /// Reads the data, for a study that has no rows yet.
+    pub(super) fn load(kind: Kind, source: &Source, seeds: Vec<u64>, hardware: Hardware) -> Result<Self> {
+        let data = hardware.pool()?.install(|| source.load())?;
+        let (source, fingerprint) = (source.clone(), data.fingerprint());
+        Ok(Self { kind, source, data, fingerprint, hardware, seeds, entries: Vec::new(), remarks: Vec::new() })
+    }
+
+    /// The data that every run gets.
+    pub fn data(&self) -> &Dataset {
+        &self.data
+    }
+
+    /// The number of runs, whether trained already or not.
+    pub fn runs(&self) -> usize {
+        self.entries.len() * self.seeds.len()
+    }
+}
+
+/// `count` seeds from `first`, if `rows` rows of them are within [`MAX_RUNS`].
+pub(super) fn seeds(first: u64, count: usize, rows: usize) -> Result<Vec<u64>> {
+    ensure!(count > 0, "`seeds` must be at least 1");
+    ensure!(
+        rows.saturating_mul(count) <= MAX_RUNS,
+        "that would be more than {MAX_RUNS} runs; ask for fewer values or seeds"
+    );
+    let last = first.checked_add(count as u64 - 1).context("`seed` is too large for that many seeds")?;
+    Ok((first..=last).collect())
+}
+
+/// The first of `values` that equals an earlier one.
+pub(super) fn repeated<T: PartialEq>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut seen = Vec::new();
+    for value in values {
+        if seen.contains(&value) {
+            return Some(value);
+        }
+        seen.push(value);
+    }
+    None
+}

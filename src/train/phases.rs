@@ -1,0 +1,170 @@
+//! The course of a run, from wherever its checkpoint left it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Error, Result};
+
+use super::event::Reporter;
+use super::init::WarmStart;
+use super::{Checkpoints, Choice, Event, Phase, Progress, Summary, Trained, ranker};
+use crate::backend::Device;
+use crate::config::{Config, SecondStage};
+use crate::data::{Dataset, Report};
+use crate::error::Interrupted;
+use crate::fs::tensors::{Reader, Tensor};
+use crate::metrics::EvalSet;
+use crate::model::Model;
+use crate::nn::PairLoss;
+use crate::score::{Blend, EmbeddedGraph, Embeddings};
+use crate::serve::Evaluator;
+
+/// A run in progress.
+pub struct Session<'a> {
+    pub config: &'a Config,
+    pub device: &'a Device,
+    pub warm_start: Option<WarmStart>,
+    pub own_loss: Option<Arc<dyn PairLoss>>,
+    pub reporter: &'a Reporter,
+    pub checkpoints: Option<&'a mut dyn Checkpoints>,
+    /// The checkpoint that is being resumed, until a phase has taken its state.
+    pub saved: Option<Reader>,
+    pub progress: Progress,
+    /// What the last training gave; empty during training.
+    pub embeddings: Arc<Embeddings>,
+    /// When the time in `progress.seconds` was last brought up to date.
+    pub counted: Instant,
+}
+
+impl Session<'_> {
+    /// Walks the phases that are left.
+    pub fn walk(mut self, data: Dataset) -> Result<Trained> {
+        let config = self.config;
+        let validation = EvalSet::new(&data.valid, vec![&data.train], &data.train).sampled(config.valid_users);
+        if let Some(file) = self.saved.take_if(|file| file.has("item_vectors")) {
+            self.embeddings = Embeddings::read(&file, config, [data.users.len(), data.items.len()], true)?.into();
+        }
+        loop {
+            self.progress.phase = match self.progress.phase {
+                Phase::Train if config.trains() => {
+                    self.embeddings = self.train(&data.train, Some(&validation))?.into();
+                    Phase::FitRanker
+                }
+                Phase::Train => Phase::FitRanker,
+                Phase::FitRanker => {
+                    self.fit_ranker(&data, &validation).map_err(|error| self.save_if_interrupted(error))?;
+                    if config.refit && config.trains() { Phase::Refit } else { Phase::Test }
+                }
+                Phase::Refit => {
+                    self.reporter.tell(Event::Refitting { epochs: self.last_epoch() });
+                    self.embeddings = self.train(&data.train.union(&data.valid), None)?.into();
+                    Phase::Test
+                }
+                Phase::Test | Phase::Done => break,
+            };
+            self.begin_phase(&data)?;
+        }
+        let valid_popularity = validation.popularity(&[config.k])?;
+        let Dataset { users, items, train, valid, test, report } = data;
+        let (embeddings, blend) = (self.embeddings.clone(), self.progress.choice.clone().unwrap_or_default().blend);
+        let model = Model { config: config.clone(), embeddings, blend, users, items, train, valid, test };
+        let summary = self.test(&model, report).map_err(|error| self.save_if_interrupted(error))?;
+        Ok(Trained { model, summary: Summary { valid_popularity, ..summary } })
+    }
+
+    /// Chooses the score, with embeddings that have not seen the validation pairs.
+    fn fit_ranker(&mut self, data: &Dataset, validation: &EvalSet<'_>) -> Result<()> {
+        let &mut Self { config, device, reporter, .. } = self;
+        let Some(SecondStage { hops, rerank }) = config.second_stage else { return Ok(()) };
+        let (pairs, embeddings) = (data.train.clone().into(), self.embeddings.clone());
+        let graph = EmbeddedGraph { config: config.clone(), pairs, embeddings };
+        let proceed = |done, lists| reporter.ask(Event::Blending { done, lists });
+        let choice = match &mut self.progress.choice {
+            Some(choice) => choice,
+            none => none.insert(ranker::choose(device, &graph, (hops, config.k), validation, proceed)?),
+        };
+        if rerank {
+            *choice = ranker::rerank(device, &graph, (choice.clone(), config.k), validation, &[], proceed)?;
+        }
+        reporter.tell(Event::Blended(choice.clone()));
+        Ok(())
+    }
+
+    /// Scores the test pairs, as `evaluate` does, and sums up the run.
+    fn test(&mut self, model: &Model, data: Report) -> Result<Summary> {
+        let &mut Self { config, device, reporter, .. } = self;
+        let proceed = |done, users| reporter.ask(Event::Testing { done, users });
+        let score = || Evaluator::new(model)?.score_watched(device, &[config.k], |_, _| Ok(()), proceed);
+        let scores = (!model.test.is_empty()).then(score).transpose()?;
+
+        self.count_time();
+        let (progress, best) = (&self.progress, self.progress.best_epoch(config.k));
+        let learned = best.and_then(|best| best.valid.clone());
+        let Choice { blend, valid } = progress.choice.clone().unwrap_or_default();
+        Ok(Summary {
+            model: config.model,
+            device: device.kind().into(),
+            device_name: device.name().into(),
+            threads: rayon::current_num_threads(),
+            config: config.clone(),
+            data,
+            epochs: progress.epochs.clone(),
+            refit_epochs: progress.refit_epochs.clone(),
+            best_epoch: best.map_or(progress.epochs.len(), |best| best.epoch),
+            reranked: blend.as_ref().is_some_and(|blend| blend.reranker.is_some()),
+            valid: valid.filter(|_| blend.is_some()).or(learned.clone()),
+            valid_unblended: learned.filter(|_| blend.is_some()),
+            valid_popularity: None,
+            blend: blend.map(|blend| Blend { reranker: None, ..blend }),
+            test: scores.as_ref().map(|scores| scores.test.clone()),
+            test_popularity: scores.as_ref().map(|scores| scores.test_popularity.clone()),
+            test_unblended: scores.and_then(|scores| scores.test_unblended),
+            seconds: progress.seconds,
+            checkpoint_seconds: progress.checkpoint_seconds,
+        })
+    }
+
+    /// Writes a checkpoint between phases, if one is due and the new phase has work to do.
+    fn begin_phase(&mut self, data: &Dataset) -> Result<()> {
+        let has_work = match self.progress.phase {
+            Phase::FitRanker => self.config.second_stage.is_some(),
+            Phase::Test => !data.test.is_empty(),
+            _ => true,
+        };
+        if self.progress.phase == Phase::Refit {
+            self.embeddings = Arc::default();
+        }
+        if has_work && self.is_due(self.embeddings.ego.len()) { self.save_embeddings() } else { Ok(()) }
+    }
+
+    fn save_if_interrupted(&mut self, error: Error) -> Error {
+        if error.is::<Interrupted>() { self.save_embeddings().err().unwrap_or(error) } else { error }
+    }
+
+    fn save_embeddings(&mut self) -> Result<()> {
+        let (embeddings, config) = (self.embeddings.clone(), self.config);
+        self.save(|| Ok(embeddings.tensors(config)))
+    }
+
+    /// Whether it is time for a checkpoint, which takes about four times the `values` of the ego embeddings.
+    pub fn is_due(&self, values: usize) -> bool {
+        self.checkpoints.as_ref().is_some_and(|checkpoints| checkpoints.is_due(16 * values))
+    }
+
+    /// Writes a checkpoint, if the run keeps them.
+    pub fn save<'t>(&mut self, state: impl FnOnce() -> Result<Vec<Tensor<'t>>>) -> Result<()> {
+        self.count_time();
+        let Some(checkpoints) = &mut self.checkpoints else { return Ok(()) };
+        checkpoints.save(&mut self.progress, state()?, self.counted)
+    }
+
+    /// Where temporary files go.
+    pub fn folder(&self) -> PathBuf {
+        self.checkpoints.as_ref().map_or_else(std::env::temp_dir, |checkpoints| checkpoints.folder())
+    }
+
+    fn count_time(&mut self) {
+        self.progress.seconds += std::mem::replace(&mut self.counted, Instant::now()).elapsed().as_secs_f64();
+    }
+}
