@@ -90,7 +90,8 @@ fn generate(users: usize, folder: &Path) -> Result<PathBuf> {
     let train = Synth { users, items, pairs: 40 * users, seed: 1 }.generate()?;
     let (none, numbers) = (Csr::empty(users, items), |count: usize| (0..count).map(|n| n.to_string()).collect::<Ids>());
     let (valid, test, report) = (none.clone(), none, Report::default());
-    let data = Dataset { users: numbers(users), items: numbers(items), train, valid, test, report };
+    let data =
+        Dataset { users: numbers(users), items: numbers(items), train, valid, test, seen: Default::default(), report };
     let config = Settings::default().resolve(&data)?;
     let random = |key, rows: usize| (0..rows * config.dim()).map(|at| unit(key, at as u32) - 0.5).collect();
     let model = Model {
@@ -109,6 +110,8 @@ fn generate(users: usize, folder: &Path) -> Result<PathBuf> {
         train: data.train,
         valid: data.valid,
         test: data.test,
+        seen: data.seen,
+        inherited: Default::default(),
     };
     let path = folder.join("model.safetensors");
     model.save(&path).map(|()| path)

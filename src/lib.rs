@@ -31,6 +31,9 @@ pub mod options;
 #[doc(hidden)]
 pub mod random;
 
+#[doc(hidden)]
+pub mod memory;
+
 pub mod fs;
 
 pub mod data;

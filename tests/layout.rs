@@ -16,7 +16,7 @@ fn imports_point_one_way_and_only_the_command_knows_clap() {
     let declared = Regex::new(r"(?m)^pub mod (\w+);").unwrap();
     let modules: Vec<_> =
         declared.captures_iter(include_str!("../src/lib.rs")).map(|found| found[1].to_owned()).collect();
-    let order = "error options random fs data backend config nn metrics score model serve train run cli";
+    let order = "error options random memory fs data backend config nn metrics score model serve train run cli";
     assert_eq!(modules.join(" "), order);
 
     // A grouped `crate::{…}` or a climb to the root would hide an import, and matches no module.

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, anyhow};
 
 use super::cpu::Cpu;
 use super::cuda::Cuda;
-use super::{Backend, ensure_fits};
+use super::{Backend, SMALLER};
+use crate::memory::ensure_fits;
 
 choice! {
     /// The device that a user asks for.
@@ -47,7 +48,12 @@ impl Opening {
         let Some(thread) = self.1.take() else { return Ok((Device::Cpu(Cpu::new()?), "it was asked for".into())) };
         let gpu =
             thread.join().unwrap_or_else(|_| Err(anyhow!("the NVIDIA driver lacks a function"))).and_then(|cuda| {
-                ensure_fits(&format!("memory on the {}", cuda.name()), gpu_bytes, cuda.free_bytes()?)?;
+                ensure_fits(
+                    &format!("memory on the {}", cuda.name()),
+                    "this run",
+                    [gpu_bytes, cuda.free_bytes()?],
+                    SMALLER,
+                )?;
                 Ok(Device::Cuda(cuda))
             });
         Ok(match (self.0, gpu) {

@@ -1,12 +1,11 @@
 //! Allocation, and knowing its size in advance.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bytemuck::Pod;
-use indicatif::DecimalBytes;
-
-use crate::error::OutOfMemory;
 
 /// A place to allocate buffers.
 pub trait Memory: Sized {
@@ -40,24 +39,44 @@ impl Memory for Tally {
     }
 }
 
-/// The main memory that this process can still take, within its container's limit.
-pub fn host_free_bytes() -> Result<u64> {
-    let mut system = sysinfo::System::new()?;
-    system.refresh_memory();
-    let in_container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    Ok(system.available_memory().min(in_container))
+/// How to make a run fit.
+pub const SMALLER: &str = "lower `dim`, `layers`, `batch` or `candidates`, use `precision=mixed`, or drop rare ids \
+                           with `min_user_count` and `min_item_count`";
+
+/// The system's allocator, except that it ends the process with a message and status 1 where Rust would abort. It is
+/// for the command, and catches what no estimate foresaw.
+pub struct ExitWhenFull;
+
+impl ExitWhenFull {
+    fn checked(block: *mut u8, size: usize) -> *mut u8 {
+        if block.is_null() {
+            let (mut errors, more) = (std::io::stderr(), size.div_ceil(1_000_000));
+            let _ = write!(errors, "error: too little main memory: the work needs {more} MB more than it has");
+            let _ = match crate::memory::address_limit() {
+                Some(limit) => writeln!(errors, ", and `ulimit -v` allows {} MB in all", limit / 1_000_000),
+                None => writeln!(errors),
+            };
+            std::process::exit(1);
+        }
+        block
+    }
 }
 
-/// Refuses work that needs more of the named memory than is free.
-pub fn ensure_fits(memory: &str, need: u64, free: u64) -> Result<()> {
-    ensure!(
-        need <= free,
-        OutOfMemory(format!(
-            "too little {memory}: this run needs {} and {} is free; lower `dim`, `layers`, `batch` or `candidates`, \
-         use `precision=mixed`, or drop rare ids with `min_user_count` and `min_item_count`",
-            DecimalBytes(need),
-            DecimalBytes(free)
-        ))
-    );
-    Ok(())
+// SAFETY: every call goes to the system's allocator with the caller's own arguments.
+unsafe impl GlobalAlloc for ExitWhenFull {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        Self::checked(unsafe { System.alloc(layout) }, layout.size())
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        Self::checked(unsafe { System.alloc_zeroed(layout) }, layout.size())
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        Self::checked(unsafe { System.realloc(block, layout, size) }, size)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(block, layout) }
+    }
 }

@@ -25,7 +25,7 @@ pub use dense::{Dense, DenseGradients, Form, Partials};
 pub use device::{Device, DeviceChoice, Opening};
 pub use layers::{Layers, Pooling};
 pub use layout::{BLOCK, Layout, MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, MIN_TEMPERATURE, PANEL, Precision};
-pub use memory::{Memory, Tally, ensure_fits, host_free_bytes};
+pub use memory::{ExitWhenFull, Memory, SMALLER, Tally};
 pub use ops::{Addend, Clip, Contrast, Listed, Loss, Output, Propagate, Rince, Sample, Side, Skip, TopK};
 pub use ranking::{Affine, Catalogue, Hit, Mix, Vectors};
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Data")]
 pub struct DataArgs {
-    /// A file of interactions; a folder with train.*, test.* and perhaps valid.*; or `demo`
+    /// A file of interactions; a folder of like files, or with train.* and test.*; - for standard input; or `demo`
     #[arg(required = true, help_heading = None)]
     pub data: Option<PathBuf>,
     /// A file of test pairs; DATA is then the training part
@@ -26,6 +26,9 @@ pub struct DataArgs {
     /// Drop items with fewer users than this, until none is left
     #[arg(long, value_name = "N")]
     pub min_item_count: Option<u32>,
+    /// Drop users with more items than this, such as a shared guest id or a crawler
+    #[arg(long, value_name = "N")]
+    pub max_user_count: Option<u32>,
     /// The shares of the parts of a single file
     #[arg(long, value_name = "TRAIN:VALID:TEST", default_value_t)]
     pub split: Shares,
@@ -49,6 +52,7 @@ impl DataArgs {
             read: self.read.0.clone(),
             min_user_count: self.min_user_count.unwrap_or(0),
             min_item_count: self.min_item_count.unwrap_or(0),
+            max_user_count: self.max_user_count,
             split: Split { shares: self.split, by: self.split_by, seed: self.split_seed },
             no_valid: self.no_valid,
             ..Source::new(self.data.as_ref().context("no data was named")?)

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use crate::config::Settings;
 use anyhow::Result;
+use bstr::ByteSlice;
 
 use super::data_args::DataArgs;
 
@@ -15,7 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let data = args.data.source()?.load()?;
-    let mut out = std::io::stdout().lock();
+    let mut out = super::stdout();
     writeln!(out, "{}", data.report)?;
     let (users, items) = (data.user_degrees(), data.item_degrees());
     writeln!(out, "\n{:<22}{:>14}{:>14}", "Pairs in all parts", "per user", "per item")?;
@@ -36,9 +37,19 @@ pub fn run(args: Args) -> Result<()> {
             writeln!(out, "  {name:<20}{:>14}{:>14}", n(counts[0]), n(counts[1]))?;
         }
     }
+    let pairs: usize = data.parts().iter().map(|part| part.len()).sum();
+    writeln!(out)?;
+    for (kind, ids, degrees) in [("users", &data.users, &users), ("items", &data.items, &items)] {
+        let shown = |&(index, count): &(u32, usize)| {
+            format!("{:?} {} ({:.1}%)", ids.get(index).as_bstr(), n(count), 100.0 * count as f64 / pairs as f64)
+        };
+        writeln!(out, "Heaviest {kind}: {}", degrees.heaviest().iter().map(shown).collect::<Vec<_>>().join(", "))?;
+    }
     match Settings::default().resolve(&data) {
         Ok(config) => writeln!(out, "\nAuto     {}", super::progress::settings(&config))?,
-        Err(reason) => writeln!(out, "\nAuto     this cannot be trained on: {reason}")?,
+        Err(reason) => {
+            writeln!(out, "\nAuto     this cannot be trained on: {}", crate::error::as_flags(&reason.to_string()))?
+        }
     }
     Ok(())
 }

@@ -19,11 +19,12 @@ mod synth;
 mod train;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 pub use flags::Flags;
 
+use crate::data::spelling::printable_lines;
 use crate::error::{Interrupted, Invalid, as_flags};
 
 /// Trains graph recommenders, and recommends with them.
@@ -63,13 +64,40 @@ fn group_run_flags(command: clap::Command) -> clap::Command {
     })
 }
 
+/// Standard output. On a terminal, no text from the data or a file's name can act as a control code.
+fn stdout() -> Box<dyn Write> {
+    struct Terminal;
+    impl Write for Terminal {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            io::stdout().write_all(printable_lines(bytes).as_bytes()).map(|()| bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            io::stdout().flush()
+        }
+    }
+    if io::stdout().is_terminal() { Box::new(Terminal) } else { Box::new(io::stdout().lock()) }
+}
+
+/// A path, for a line of results.
+fn shown(path: &std::path::Path) -> String {
+    crate::data::spelling::printable(path.as_os_str().as_encoded_bytes())
+}
+
 /// Writes a line of progress. Work goes on if nobody is reading.
 fn note(line: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", printable_lines(line.to_string().as_bytes()));
 }
 
 /// Runs the command with these arguments, of which the first is its own name, and returns its exit status.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    // The reader turns the Parquet library's panics on a damaged file into errors.
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !crate::data::is_decoding() {
+            usual(panic)
+        }
+    }));
     let command = Command::command().mut_subcommand("train", train::resume_stands_alone);
     let matches = command.mut_subcommands(group_run_flags).get_matches_from(args);
     let result = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {

@@ -89,7 +89,7 @@ impl Progress {
                 if config.preset == Preset::Best && config.hops().is_none() {
                     note("Note     the score is not blended: --hops is 0, or was not given and the users are too many");
                 }
-                note(format_args!("Device   {device}\nMemory   about {} more", DecimalBytes(memory)));
+                note(format_args!("Device   {device}\nMemory   about {} beside the data", DecimalBytes(memory)));
                 self.validation.clear();
                 self.bar.reset();
             }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::data::read_id_list;
+use crate::data::{IdKind, Ids, read_id_list};
 use crate::model::Model;
 use crate::serve::{Exclude, Found, Recommender, Subject, named};
 use crate::train::Hardware;
@@ -44,7 +44,7 @@ struct Who {
     /// These users; an unknown id is an error
     #[arg(long, value_name = "ID", num_args = 1.., allow_negative_numbers = true)]
     user: Vec<OsString>,
-    /// The users in a file with one id a line; an unknown one gets the most popular items, marked as a fallback
+    /// The users in a file, one a line or in a named column; an unknown one gets the most popular items, marked as a fallback
     #[arg(long, value_name = "FILE")]
     users: Option<PathBuf>,
     /// Every user with a training pair
@@ -64,9 +64,10 @@ pub fn run(args: Args) -> Result<()> {
 
 fn recommend(Args { run, who, exclude, only, explain, output, hardware }: &Args) -> Result<()> {
     let destination = output.destination(run, [&who.users, &who.history_file, only].into_iter().flatten())?;
-    let (users, history) = (ids(&who.user, who.users.as_deref())?, ids(&who.history, who.history_file.as_deref())?);
-    let allowed = ids(&[], only.as_deref())?;
     let model = Arc::new(Model::load_to_serve(run)?);
+    let users = ids(&who.user, who.users.as_deref(), IdKind::User, &model.users)?;
+    let history = ids(&who.history, who.history_file.as_deref(), IdKind::Item, &model.items)?;
+    let allowed = ids(&[], only.as_deref(), IdKind::Item, &model.items)?;
 
     let allowed = only.is_some().then(|| Found::items(&model, &allowed));
     if let Some(Found { indices, unknown }) = &allowed {
@@ -95,9 +96,9 @@ fn recommend(Args { run, who, exclude, only, explain, output, hardware }: &Args)
 }
 
 /// The ids in a file if one is named, and otherwise those of a flag.
-fn ids(given: &[OsString], file: Option<&Path>) -> Result<Vec<Vec<u8>>> {
-    let Some(file) = file else { return Ok(given.iter().map(|id| id.as_encoded_bytes().to_vec()).collect()) };
-    let ids = read_id_list(file)?;
+fn ids(given: &[OsString], file: Option<&Path>, kind: IdKind, known: &Ids) -> Result<Vec<Vec<u8>>> {
+    let Some(file) = file else { return Ok(super::serving::typed_ids(given, known)) };
+    let ids = read_id_list(file, kind, known)?;
     ensure!(!ids.is_empty(), "{} holds no ids", file.display());
     Ok(ids)
 }

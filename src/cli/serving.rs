@@ -24,7 +24,7 @@ pub struct Output {
     /// The length of a list; it is shorter if too few items are left
     #[arg(short, value_name = "N", default_value_t = 20, value_parser = length())]
     pub k: usize,
-    /// Write a .tsv, .csv or .jsonl file, atomically, in place of standard output
+    /// Write a .tsv, .csv, .jsonl or .parquet file, atomically, in place of standard output
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// The form of the output [default: as --out ends; a table on a terminal; otherwise jsonl]
@@ -45,23 +45,24 @@ impl Output {
         run: &Path,
         inputs: impl IntoIterator<Item = &'a PathBuf>,
     ) -> Result<Destination<'_>> {
-        let format = match (self.format, &self.out) {
+        let file = self.out.as_deref().filter(|file| !fs::is_standard_output(file));
+        let format = match (self.format, file) {
             (Some(format), _) => format,
             (None, Some(file)) => format_of(file)?,
             (None, None) if std::io::stdout().is_terminal() => Format::Table,
             (None, None) => Format::Jsonl,
         };
-        if let Some(file) = &self.out {
+        if let Some(file) = file {
             ensure_spares(file, run, inputs)?;
         }
-        Ok(Destination { file: self.out.as_deref(), format })
+        Ok(Destination { file, format })
     }
 }
 
 impl Destination<'_> {
     pub fn write<'a>(&self, subject: Subject, lists: impl Iterator<Item = Result<Vec<List<'a>>>> + Send) -> Result<()> {
         let Some(file) = self.file else {
-            let mut out = std::io::stdout().lock();
+            let mut out = super::stdout();
             write_lists(&mut out, self.format, subject, lists)?;
             return Ok(out.flush()?);
         };
@@ -80,7 +81,7 @@ pub fn length() -> RangedU64ValueParser<usize> {
 
 /// The form that an output file's name asks for.
 pub fn format_of(file: &Path) -> Result<Format> {
-    let wrong = || anyhow!(Invalid(format!("{} should end in .tsv, .csv or .jsonl", file.display())));
+    let wrong = || anyhow!(Invalid(format!("{} should end in .tsv, .csv, .jsonl or .parquet", file.display())));
     Format::of_file(file).ok_or_else(wrong)
 }
 
@@ -89,4 +90,11 @@ pub fn open_device(hardware: Hardware, model: &Model, queries: usize) -> Result<
     let (device, reason) = device_for(hardware.device, model, queries)?;
     note(format_args!("Device   {} ({}): {reason}", device.kind(), device.name()));
     Ok(device)
+}
+
+/// Ids from the command line, without the white space around them, as in files.
+pub fn typed_ids(given: &[std::ffi::OsString], known: &crate::data::Ids) -> Vec<Vec<u8>> {
+    use bstr::ByteSlice;
+    let trimmed = |id| if known.find(id).is_some() { id } else { id.trim_with(char::is_whitespace) };
+    given.iter().map(|id| trimmed(id.as_encoded_bytes()).to_vec()).collect()
 }

@@ -26,9 +26,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let destination = args.output.destination(&args.run, [])?;
-    let items: Vec<_> = args.item.iter().map(|id| id.as_encoded_bytes()).collect();
     args.hardware.pool()?.install(|| {
         let model = Model::load_to_serve(&args.run)?;
+        let items = super::serving::typed_ids(&args.item, &model.items);
         let similar = Similar::on(&open_device(*args.hardware, &model, items.len())?, model)?;
         destination.write(Subject::Item, similar.to_each(&items, args.output.k)?)
     })

@@ -21,9 +21,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let data = args.data.source()?.load()?;
-    writeln!(std::io::stderr(), "{}", data.report).ok();
+    super::note(&data.report);
     for path in data.write_parts(&args.out, args.overwrite)? {
-        writeln!(std::io::stdout(), "{}", path.display())?;
+        writeln!(super::stdout(), "{}", super::shown(&path))?;
     }
     Ok(())
 }

@@ -60,7 +60,7 @@ pub fn finish(study: &Study, folder: &Path, json: bool) -> Result<()> {
     note(format_args!("\nSaved    {}\n", folder.display()));
     let text = if json { serde_json::to_string_pretty(&results)? } else { results.text() };
     // A closed pipe must not hide a failed run.
-    let printed = writeln!(std::io::stdout(), "{text}");
+    let printed = writeln!(super::stdout(), "{text}");
     let failed = results.failures().count();
     ensure!(failed == 0, "{failed} of {} runs failed; the same command tries them again", study.runs());
     Ok(printed?)

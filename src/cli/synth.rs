@@ -1,6 +1,5 @@
 //! `synth`: generated interactions.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use crate::data::{MAX_IDS, MAX_PAIRS, Synth};
@@ -41,6 +40,6 @@ pub fn run(args: Args) -> Result<()> {
         clap::Error::raw(ErrorKind::ValueValidation, format!("{error}\n")).exit();
     }
     synth.write(&out, overwrite)?;
-    writeln!(std::io::stderr(), "Wrote {pairs} pairs to {}", out.display()).ok();
+    super::note(format_args!("Wrote {pairs} pairs to {}", out.display()));
     Ok(())
 }

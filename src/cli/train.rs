@@ -1,7 +1,7 @@
 //! `train`: start a run, or go on with one.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::config::Settings;
 use crate::error::Interrupted;
@@ -66,21 +66,27 @@ pub fn run(args: Args) -> Result<()> {
 
     interrupt::catch()?;
     note(format_args!("Run      {}", path.display()));
+    let (was_finished, is_stream) = (run.is_finished(), args.resume.is_none() && args.data.source()?.is_stream());
+    if is_stream {
+        note("Note     the data comes from standard input or a pipe, so this run cannot be resumed");
+    }
     let mut progress = Progress::new()?;
     let result = run.finish(&mut |event| {
         progress.show(event);
         interrupt::flow()
     });
     drop(progress);
-    let summary = result.map_err(|error| match error.is::<Interrupted>() {
+    let summary = result.map_err(|error| match error.is::<Interrupted>() && !is_stream {
         true => error.context(format!("go on with `mgcf-engine train --resume {}`", path.display())),
         false => error,
     })?;
 
     if args.json {
-        writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&summary)?)?;
+        writeln!(super::stdout(), "{}", serde_json::to_string_pretty(&summary)?)?;
     } else {
-        print_scores(&summary, &path)?;
+        print_scores(&summary)?;
+        let outcome = if was_finished { "Kept     {}, which was finished already" } else { "Saved    {}" };
+        writeln!(super::stdout(), "{}", outcome.replace("{}", &super::shown(&path)))?;
     }
     if summary.data.test > 0 || (summary.data.valid > 0 && !summary.config.refit) {
         note("This model has not seen the held-out pairs. For a model to serve, train with --final.");
@@ -88,8 +94,8 @@ pub fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn print_scores(summary: &Summary, path: &Path) -> Result<()> {
-    let (mut out, k) = (std::io::stdout().lock(), summary.config.k);
+fn print_scores(summary: &Summary) -> Result<()> {
+    let (mut out, k) = (super::stdout(), summary.config.k);
     let (best, epochs, seconds) = (summary.best_epoch, summary.epochs.len(), summary.seconds);
     match summary.valid {
         _ if !summary.config.trains() => writeln!(out, "Scored   in {seconds:.1} s; a filter needs no training")?,
@@ -110,5 +116,5 @@ fn print_scores(summary: &Summary, path: &Path) -> Result<()> {
             unblended.as_ref().map(|scores| format!("unblended: {}; ", headline(scores, k))).unwrap_or_default();
         writeln!(out, "{part:<8} {}  ({unblended}most popular: {})", headline(model, k), headline(popular, k))?;
     }
-    Ok(writeln!(out, "Saved    {}", path.display())?)
+    Ok(())
 }

@@ -1,10 +1,11 @@
 //! Filling in what was not asked for.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::record::{RINCE, Record};
 use super::{Config, Draw, FEWEST_USERS, ModelKind, Precision, Preset, Settings};
-use crate::data::Dataset;
+use crate::data::{Csr, Dataset};
+use crate::error::Invalid;
 
 /// The hops of the `best` preset, and the most users that it affords them to. Filtering for everyone costs
 /// users × pairs and training only pairs, so beyond these sizes the filter would outweigh training.
@@ -22,10 +23,12 @@ impl Settings {
     pub fn resolve(&self, data: &Dataset) -> Result<Config> {
         self.check()?;
         let items = data.train.occupied_columns().len();
-        let rows = (0..data.train.rows()).map(|user| data.train.row(user).len());
-        let pairs: usize = rows.filter(|&count| count < items).sum();
         ensure!(!data.train.is_empty(), "there are no training pairs");
-        ensure!(pairs > 0, "every user has every item, so there is no negative to learn from");
+        let pairs = with_negative(&data.train);
+        // A refit has more pairs, and so can have fewer with a negative.
+        let fewest = if self.refit { pairs.min(with_negative(&data.train.union(&data.valid))) } else { pairs };
+        let learns = fewest > 0 || self.model == ModelKind::Filter;
+        ensure!(learns, "every user has every item, so there is no negative to learn from, and nothing to recommend");
 
         // Ranking one user costs about as much as training on items / 2,000 pairs.
         let affordable = (pairs.saturating_mul(2000) / items).clamp(5000, 50_000);
@@ -34,6 +37,10 @@ impl Settings {
         // The in-batch term's embeddings rank well only in a fitted blend. Without one, `best` trains as `auto` does.
         let unfitted = self.preset == Preset::Best && (hops.is_none() || valid_users < FEWEST_USERS);
         let training = Self { preset: if unfitted { Preset::Auto } else { self.preset }, ..self.clone() };
+        let fits = self.rerank != Some(true) || valid_users > 0;
+        ensure!(fits, Invalid("`rerank` is fitted on validation pairs, and there are none".into()));
+        let plain = Self { hops: Some(1), ..training.clone() };
+        plain.check().context("without validation to fit a blend on, `preset=best` trains as `preset=auto` does")?;
         let (mixup, contrast) = (training.mixes(), training.has_contrast());
         let preset = match training.preset {
             Preset::Paper => Defaults::paper(model),
@@ -45,7 +52,7 @@ impl Settings {
             preset: self.preset,
             dim: self.dim.unwrap_or(preset.dim),
             layers: self.layers.unwrap_or(preset.layers),
-            batch: self.batch.unwrap_or(preset.batch).min(pairs),
+            batch: self.batch.unwrap_or(preset.batch).min(fewest),
             lr: self.lr.unwrap_or(preset.lr),
             decay: self.decay.unwrap_or(preset.decay),
             epsilon: self.epsilon.unwrap_or(preset.epsilon),
@@ -89,6 +96,12 @@ impl Settings {
         );
         Ok(config)
     }
+}
+
+/// The pairs of users who lack some item.
+fn with_negative(pairs: &Csr) -> usize {
+    let items = pairs.occupied_columns().len();
+    (0..pairs.rows()).map(|user| pairs.row(user).len()).filter(|&count| count < items).sum()
 }
 
 /// The settings in which presets differ.

@@ -3,6 +3,8 @@
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
+use super::Ids;
+
 /// A 0/1 matrix. Each row lists its columns in rising order, without repeats.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Csr {
@@ -113,6 +115,11 @@ impl Csr {
     /// Every `(row, column)`, in order.
     pub fn pairs(&self) -> impl Iterator<Item = (u32, u32)> + Clone + '_ {
         (0..self.rows()).flat_map(|row| self.row(row).iter().map(move |&column| (row as u32, column)))
+    }
+
+    /// Every pair, as the ids of its row and its column.
+    pub fn named<'a>(&'a self, rows: &'a Ids, columns: &'a Ids) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        self.pairs().map(|(row, column)| (rows.get(row), columns.get(column)))
     }
 
     /// The number of pairs in each column.

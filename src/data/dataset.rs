@@ -4,8 +4,9 @@ use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::log::{Log, Recorder};
+use super::read::Instant;
 use super::report::quoted;
-use super::{Csr, Ids, Report, Split};
+use super::{Csr, Ids, NamedPairs, Report, Split};
 
 /// Users, items and their pairs in three disjoint parts, each a users x items matrix.
 #[derive(Clone, Debug)]
@@ -20,6 +21,8 @@ pub struct Dataset {
     pub valid: Csr,
     /// The pairs that are scored at the end.
     pub test: Csr,
+    /// The pairs of rows that a filter dropped. Their users have seen those items, so lists leave them out.
+    pub seen: NamedPairs,
     /// What was read, and what was left out.
     pub report: Report,
 }
@@ -43,14 +46,13 @@ impl Dataset {
         pairs.into_iter().try_for_each(|(user, item)| recorder.push(user.as_ref(), item.as_ref()))?;
         let mut log = recorder.finish()?;
         if split.needs_times() {
-            log.times.extend(0..log.pairs.len() as i64);
+            log.times.extend((0..log.pairs.len() as i64).map(Instant::from_microseconds));
         }
-        let ends = [log.pairs.len(); 3];
-        Self::assemble(log, ends, split, Report { split: split.to_string(), ..Report::default() })
+        Self::assemble(log, split, Report { split: split.to_string(), ..Report::default() })
     }
 
-    /// The rows of `log` up to `ends[0]` are split; those up to `ends[1]` are validation, and the rest are test.
-    pub(super) fn assemble(mut log: Log, ends: [usize; 3], split: &Split, mut report: Report) -> Result<Self> {
+    pub(super) fn assemble(mut log: Log, split: &Split, mut report: Report) -> Result<Self> {
+        let ends = log.ends;
         split.shares.checked()?;
         ensure!(ends[0] > 0, "there are no pairs to train on{}", report.dropped_in_brief());
         let [pool, given_valid, given_test] =
@@ -58,7 +60,7 @@ impl Dataset {
         if !split.needs_times() {
             log.pairs = Vec::new();
         }
-        let [train, mut valid, mut test] = split.divide(&pool, &log);
+        let [train, mut valid, mut test] = split.divide(&pool, &log, &mut report)?;
         if !given_valid.is_empty() {
             valid = given_valid.without(&pool);
             report.drop("validation pairs that are also in train", given_valid.len() - valid.len());
@@ -71,8 +73,11 @@ impl Dataset {
             check_shares_ids(&pool, given, &log)
                 .with_context(|| format!("no {name} pair has both a user and an item of train"))?;
         }
+        for (name, share, part) in [("validation", split.shares.valid, &valid), ("test", split.shares.test, &test)] {
+            report.notes.extend((share > 0.0 && part.is_empty()).then(|| format!("the {name} part is empty")));
+        }
         report.count(&log.users, &log.items, [&train, &valid, &test]);
-        Ok(Self { users: log.users, items: log.items, train, valid, test, report })
+        Ok(Self { users: log.users, items: log.items, train, valid, test, seen: NamedPairs::default(), report })
     }
 
     /// Train, validation and test.
@@ -94,14 +99,11 @@ impl Dataset {
         hasher.digest()
     }
 
-    /// Moves into train every held-out pair that is in `pairs`, an earlier model's training matrix over its own
-    /// `users` and `items`. Returns how many moved, which the report also records.
-    pub fn keep_in_train(&mut self, users: &Ids, items: &Ids, pairs: &Csr) -> usize {
-        let translate = |now: &Ids, earlier: &Ids| now.iter().map(|id| earlier.find(id)).collect::<Vec<_>>();
-        let (users, items) = (translate(&self.users, users), translate(&self.items, items));
-        let trained_on = |user: u32, item: u32| {
-            users[user as usize].zip(items[item as usize]).is_some_and(|(u, i)| pairs.position(u, i).is_some())
-        };
+    /// Moves into train every held-out pair that an earlier model has learned from. Returns how many moved, which the
+    /// report also records.
+    pub fn keep_in_train(&mut self, learned: &NamedPairs) -> usize {
+        let learned = learned.among(&self.users, &self.items);
+        let trained_on = |user: u32, item: u32| learned.position(user, item).is_some();
         let moved = self.valid.filtered(trained_on).union(&self.test.filtered(trained_on));
         self.train = self.train.union(&moved);
         self.valid = self.valid.without(&moved);

@@ -8,12 +8,23 @@ use super::Dataset;
 #[derive(Clone, Debug)]
 pub struct Degrees {
     sorted: Vec<u32>,
+    heaviest: Vec<(u32, usize)>,
 }
 
 impl Degrees {
     fn new(mut sorted: Vec<u32>) -> Self {
+        let mut heaviest = Vec::new();
+        for (index, &degree) in (0..).zip(&sorted) {
+            heaviest.insert(heaviest.partition_point(|&(_, other)| other >= degree as usize), (index, degree as usize));
+            heaviest.truncate(5);
+        }
         sorted.sort_unstable();
-        Self { sorted }
+        Self { sorted, heaviest }
+    }
+
+    /// The indices of the five with the most pairs, and their degrees.
+    pub fn heaviest(&self) -> &[(u32, usize)] {
+        &self.heaviest
     }
 
     /// The mean degree.

@@ -76,6 +76,11 @@ impl Ids {
         table.find_key(table.key(id), |index| self.confirms(index, id))
     }
 
+    /// The index of each of these ids among `others`.
+    pub fn places_in(&self, others: &Self) -> Vec<Option<u32>> {
+        self.iter().map(|id| others.find(id)).collect()
+    }
+
     #[inline]
     pub(super) fn push(&mut self, id: &[u8]) {
         self.bytes.extend_from_slice(id);

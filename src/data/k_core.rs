@@ -1,23 +1,28 @@
 //! The k-core filter: users and items with too few pairs go, until all that remain have enough.
 
-use super::log::Log;
-use super::{Csr, Ids};
+use anyhow::Result;
 
-/// Filters the rows of `log`, and numbers the remaining ids afresh. `ends` are positions in the rows, and move
-/// with them.
-pub(super) fn filter(log: &mut Log, ends: &mut [usize], min_user_count: u32, min_item_count: u32) {
-    let by_user = Csr::from_pairs(log.users.len(), log.items.len(), log.pairs.iter().copied());
-    let [users, items] = survivors([&by_user, &by_user.transposed()], [min_user_count, min_item_count]);
-    let stays = |&(user, item): &(u32, u32)| users[user as usize] && items[item as usize];
+use super::log::{Log, Recorder};
+use super::{Csr, Report};
 
-    for end in ends {
-        *end = log.pairs[..*end].iter().filter(|pair| stays(pair)).count();
-    }
-    let mut rows = log.pairs.iter();
-    log.times.retain(|_| rows.next().is_some_and(stays));
-    log.pairs.retain(stays);
-    log.users = renumber(&log.users, log.pairs.iter_mut().map(|pair| &mut pair.0));
-    log.items = renumber(&log.items, log.pairs.iter_mut().map(|pair| &mut pair.1));
+/// Sets aside the rows of users who have more than `most` items.
+pub(super) fn cap_users(log: &mut Log, seen: &mut Recorder, most: u32, report: &mut Report) -> Result<()> {
+    let by_user = log.matrix();
+    let [users, _, rows] = log.set_aside(seen, |_, (user, _)| by_user.row(user as usize).len() <= most as usize)?;
+    report.drop("users above --max-user-count", users);
+    report.drop("rows of those users", rows);
+    Ok(())
+}
+
+/// Sets aside the rows outside the core in which users and items have at least `least` pairs.
+pub(super) fn filter(log: &mut Log, seen: &mut Recorder, least: [u32; 2], report: &mut Report) -> Result<()> {
+    let by_user = log.matrix();
+    let [users, items] = survivors([&by_user, &by_user.transposed()], least);
+    let [users, items, rows] = log.set_aside(seen, |_, (user, item)| users[user as usize] && items[item as usize])?;
+    report.drop("users left with too few pairs", users);
+    report.drop("items left with too few pairs", items);
+    report.drop("rows of those users and items", rows);
+    Ok(())
 }
 
 /// Which users (side 0) and items (side 1) are in the core. Each pair is visited at most twice.
@@ -39,16 +44,4 @@ fn survivors(sides: [&Csr; 2], least: [u32; 2]) -> [Vec<bool>; 2] {
         }
     }
     [0, 1].map(|side| counts[side].iter().map(|&count| count >= least[side]).collect())
-}
-
-fn renumber<'a>(ids: &Ids, indices: impl Iterator<Item = &'a mut u32>) -> Ids {
-    let mut kept = Ids::default();
-    let mut new = vec![None; ids.len()];
-    for index in indices {
-        *index = *new[*index as usize].get_or_insert_with(|| {
-            kept.push(ids.get(*index));
-            kept.len() as u32 - 1
-        });
-    }
-    kept
 }

@@ -11,15 +11,17 @@
 mod csr;
 mod dataset;
 mod degrees;
+mod files;
 mod ids;
 mod k_core;
 mod log;
+mod named_pairs;
 mod options;
 mod read;
 mod report;
 mod source;
+pub(crate) mod spelling;
 mod split;
-mod spreadsheet;
 mod synth;
 mod write;
 
@@ -27,12 +29,13 @@ pub use csr::Csr;
 pub use dataset::Dataset;
 pub use degrees::Degrees;
 pub use ids::Ids;
+pub use named_pairs::NamedPairs;
 pub use options::{Column, Condition, DateOrder, Format, Header, ReadOptions, Time};
-pub use read::{read_id_list, read_pairs};
+pub use read::{IdKind, read_id_list, read_pairs};
+pub(crate) use read::{is_comment, is_decoding};
 pub use report::{Dropped, FileReport, Report};
 pub use source::Source;
 pub use split::{Shares, Split, SplitBy};
-pub(crate) use spreadsheet::spreadsheet_safe;
 pub use synth::Synth;
 
 /// The most pairs in one data set, counted before repeats are merged.

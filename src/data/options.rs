@@ -27,8 +27,10 @@ options! {
         pub time_column: Option<Column> = "COLUMN",
         /// How to read a date such as 01/02/2024
         pub date_order: Option<DateOrder> = "ORDER",
-        /// Drop rows with an empty id, or an empty rating or time that is needed, instead of stopping
+        /// Drop rows whose id, or needed rating or time, is empty, NULL or spoilt, instead of stopping
         pub skip_missing: bool = "",
+        /// Take ids as they are spelled, even NULL, NA, or 7 beside 7.0
+        pub literal_ids: bool = "",
         /// Keep rows with at least this rating
         pub min_rating: Option<f64> = "RATING",
         /// Keep rows whose column has one of these values, such as event=cart,purchase; may be repeated
@@ -58,6 +60,16 @@ choice! {
         Adjacency = "adjacency",
         /// Each row is one interaction
         Table = "table",
+        /// A matrix with ids in its first row and column; zero or a gap is no pair
+        Pivot = "pivot",
+        /// A matrix whose rows are users without ids; zero or a gap is no pair
+        Matrix = "matrix",
+        /// Each row is the items of one user without an id
+        Baskets = "baskets",
+        /// Each row is a count and then that many items, of one user without an id
+        Counted = "counted",
+        /// A row with an item and a colon, and then a row for each of its users
+        Blocks = "blocks",
     }
 }
 
@@ -148,6 +160,6 @@ impl FromStr for Time {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        super::read::parse_time(text.trim().as_bytes()).map(Self)
+        super::read::parse_time(text.trim().as_bytes()).map(|time| Self(time.microseconds()))
     }
 }

@@ -6,7 +6,11 @@ use bstr::ByteSlice;
 use indicatif::HumanCount;
 use serde::{Deserialize, Serialize};
 
+use super::spelling::printable;
 use super::{Csr, Ids};
+
+/// A folder can have thousands.
+pub(crate) const SHOWN_FILES: usize = 5;
 
 /// An account of one data set, for people to check.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +44,16 @@ pub struct Report {
     pub cold_items: usize,
     /// Held-out pairs moved into train because an earlier model trained on them.
     pub kept_in_train: usize,
+    /// The first and the last time of the rows that were kept, as they were understood.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub times: Option<[String; 2]>,
+    /// Users whose split falls among pairs of one time, where the order of the rows decided.
+    pub tied_users: usize,
+    /// Rows that were kept although their time is missing or a placeholder.
+    pub untimed_rows: usize,
+    /// Anything else that the reader should know.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 /// How one file was read.
@@ -105,29 +119,33 @@ impl fmt::Display for Report {
     /// Writes one fact a line, with no line break at the end.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let n = |count: usize| HumanCount(count as u64);
-        for file in &self.files {
+        for file in self.files.iter().take(SHOWN_FILES) {
             let rows = if file.rows == 1 { "row" } else { "rows" };
-            writeln!(f, "Read     {}: {} {rows}; {}", file.path, n(file.rows), file.form)?;
+            writeln!(f, "Read     {}: {} {rows}; {}", printable(file.path.as_bytes()), n(file.rows), file.form)?;
+        }
+        if let Some(rest) = self.files.get(SHOWN_FILES..).filter(|rest| !rest.is_empty()) {
+            writeln!(f, "Read     {} more files: {} rows", n(rest.len()), n(rest.iter().map(|file| file.rows).sum()))?;
         }
         for dropped in &self.dropped {
-            writeln!(f, "Dropped  {}: {}", dropped.what, n(dropped.count))?;
+            writeln!(f, "Dropped  {}: {}", printable(dropped.what.as_bytes()), n(dropped.count))?;
         }
         writeln!(f, "Users    {}, such as {}", n(self.users), self.sample_users.join(", "))?;
         writeln!(f, "Items    {}, such as {}", n(self.items), self.sample_items.join(", "))?;
+        if let Some([first, last]) = &self.times {
+            writeln!(f, "Times    {first} to {last}")?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "Note     {note}"))?;
         if self.split.is_empty() {
             return write!(f, "Pairs    {}", n(self.train));
         }
         writeln!(f, "Split    {}", self.split)?;
         write!(f, "Pairs    {} train, {} valid, {} test", n(self.train), n(self.valid), n(self.test))?;
-        for (part, pairs) in [("validation", self.valid), ("test", self.test)] {
-            if pairs == 0 {
-                write!(f, "\nNote     the {part} part is empty")?;
-            }
-        }
         for (what, count) in [
             ("held-out users without a training pair", self.cold_users),
             ("held-out items without a training pair", self.cold_items),
             ("held-out pairs moved to train because the earlier model trained on them", self.kept_in_train),
+            ("users who are split among pairs of one time, by the order of the rows", self.tied_users),
+            ("rows without a time, which count as the oldest", self.untimed_rows),
         ] {
             if count > 0 {
                 write!(f, "\nNote     {what}: {}", n(count))?;

@@ -2,6 +2,7 @@
 
 use crate::options::choice;
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +14,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::csr::par_blocks;
 use super::log::Log;
-use super::{Csr, Ids};
+use super::read::Instant;
+use super::{Csr, Ids, Report};
 use crate::random;
 
 /// How pairs are divided.
@@ -118,22 +120,33 @@ impl Split {
     }
 
     /// Divides `all`, the distinct pairs among the leading rows of `log`, into train, validation and test.
-    pub(super) fn divide(&self, all: &Csr, log: &Log) -> [Csr; 3] {
+    pub(super) fn divide(&self, all: &Csr, log: &Log, report: &mut Report) -> Result<[Csr; 3]> {
         let parts = if !self.needs_times() {
             // Hashing ids rather than indices makes the split independent of the order of the rows.
             let items = self.hashes(&log.items);
             self.per_user(all, &log.users, |user, at| random::derive(user, items[all.indices()[at] as usize]))
         } else {
             let rows = first_rows(all, log);
-            match self.by {
-                SplitBy::Cutoff => self.at_cutoffs(rows, &log.times),
-                _ => self.per_user(all, &log.users, |_, at| (log.times[rows[at] as usize], rows[at])),
+            let time = |at: usize| log.times[rows[at] as usize];
+            let users = || all.offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
+            let varies =
+                |mut pairs: Range<usize>| pairs.next().is_some_and(|first| pairs.any(|at| time(at) != time(first)));
+            if self.by == SplitBy::Cutoff {
+                ensure!(varies(0..all.len()), "all rows have the same time, so no cutoff parts them; {NO_ORDER}");
+                self.at_cutoffs(rows, &log.times)
+            } else {
+                let ordered = users().any(varies) || users().all(|pairs| pairs.len() < 2);
+                ensure!(ordered, "no user has two different times, so nothing tells which pairs came last; {NO_ORDER}");
+                let parts = self.per_user(all, &log.users, |_, at| (time(at), rows[at]));
+                report.tied_users =
+                    users().filter(|pairs| cuts_a_tie(pairs.clone().map(|at| (parts[at], time(at))))).count();
+                parts
             }
         };
-        [Part::Train, Part::Valid, Part::Test].map(|wanted| {
+        Ok([Part::Train, Part::Valid, Part::Test].map(|wanted| {
             let mut parts = parts.iter();
             all.filtered(|_, _| parts.next() == Some(&wanted))
-        })
+        }))
     }
 
     fn hashes(&self, ids: &Ids) -> Vec<u64> {
@@ -178,7 +191,7 @@ impl Split {
     }
 
     /// Cuts at the two times that come nearest to the shares. Pairs at a cutoff go to the earlier part.
-    fn at_cutoffs(&self, rows: Vec<u32>, times: &[i64]) -> Vec<Part> {
+    fn at_cutoffs(&self, rows: Vec<u32>, times: &[Instant]) -> Vec<Part> {
         let time = |row: &u32| times[*row as usize];
         let mut ranked = rows.clone();
         let [train_end, valid_end] = self
@@ -194,11 +207,22 @@ impl Split {
     }
 }
 
+const NO_ORDER: &str = "use `split_by=random`, or choose a column that tells the order with `time_column`";
+
+/// Whether one user's pairs of one time are in two parts.
+fn cuts_a_tie(pairs: impl Iterator<Item = (Part, Instant)> + Clone) -> bool {
+    let first = |wanted: Part| pairs.clone().filter(|pair| pair.0 == wanted).map(|pair| pair.1).min();
+    let starts = [Part::Valid, Part::Test].map(|part| (part, first(part)));
+    pairs
+        .clone()
+        .any(|(part, time)| starts.iter().any(|&(later, start)| (part as u8) < later as u8 && start == Some(time)))
+}
+
 /// For each pair of `all`, the row of `log` that has its first time.
 fn first_rows(all: &Csr, log: &Log) -> Vec<u32> {
     let firsts: Vec<AtomicU32> = (0..all.len()).map(|_| AtomicU32::new(u32::MAX)).collect();
     let order = |row: u32| (log.times[row as usize], row);
-    log.pairs[..log.times.len()].par_iter().enumerate().for_each(|(row, &(user, item))| {
+    log.pairs[..log.ends[0]].par_iter().enumerate().for_each(|(row, &(user, item))| {
         let first = &firsts[all.position(user, item).expect("the matrix was built from these rows")];
         let earlier = |known| (known == u32::MAX || order(row as u32) < order(known)).then_some(row as u32);
         first.try_update(Relaxed, Relaxed, earlier).ok();

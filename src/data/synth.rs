@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::Csr;
 use super::csr::par_blocks;
 use super::log::check_size;
+use crate::memory::ensure_room;
 use crate::random::{below, bits, derive, shuffled};
 
 /// The shape of a generated data set.
@@ -45,6 +46,8 @@ impl Synth {
     pub fn generate(&self) -> Result<Csr> {
         self.check()?;
         let Self { users, items, pairs, seed } = *self;
+        let need = 4 * pairs + 24 * users + (16 + rayon::current_num_threads()) * items;
+        ensure_room("generating them", need as u64, "ask for fewer pairs, users or items")?;
         let offsets = self.offsets(derive(seed, 0));
         let clusters = (items / (3 * pairs / users).max(40)).max(items.min(4)) as u32;
         let mut places = vec![0; pairs];

@@ -7,9 +7,10 @@ use anyhow::{Context, Result, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::read::is_comment;
-use super::source::part_files;
+use super::files::part_files;
+use super::spelling::push_csv_cell;
 use super::{Csr, Dataset, Ids, Synth};
+use crate::error::Invalid;
 use crate::fs;
 
 const PARTS: [&str; 3] = ["train", "valid", "test"];
@@ -24,12 +25,12 @@ impl Dataset {
             for found in part_files(folder, part)? {
                 ensure!(found == *path, "{} is another {part} part; choose another folder", found.display());
             }
+            let is_input = self.report.files.iter().any(|file| fs::is_same_file(path, file.path.as_ref()));
+            ensure!(!is_input, Invalid(format!("{} is being read; write to another folder", path.display())));
             check_free(path, overwrite)?;
         }
-        // Train goes first and comes back last, so that a folder left half written cannot be loaded.
-        if paths[0].exists() {
-            std::fs::remove_file(&paths[0]).with_context(|| format!("cannot replace {}", paths[0].display()))?;
-        }
+        // Train is emptied first and filled last, so that a folder left half written cannot be loaded.
+        fs::write(&paths[0], |_| Ok(()))?;
         for (path, pairs) in paths.iter().zip(self.parts()).rev() {
             write_table(path, &self.users, &self.items, pairs)?;
         }
@@ -42,6 +43,8 @@ impl Synth {
     /// `.gz` file is compressed. Only `overwrite` replaces an existing file.
     pub fn write(&self, path: &Path, overwrite: bool) -> Result<()> {
         check_free(path, overwrite)?;
+        let need = 4 * self.pairs + 48 * (self.users + self.items);
+        crate::memory::ensure_room("generating them", need as u64, "ask for fewer pairs, users or items")?;
         let pairs = self.generate()?;
         let numbers = |count: usize| (0..count).map(|number| number.to_string()).collect::<Ids>();
         write_table(path, &numbers(self.users), &numbers(self.items), &pairs)
@@ -57,19 +60,17 @@ fn write_table(path: &Path, users: &Ids, items: &Ids, pairs: &Csr) -> Result<()>
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let unpacked = name.strip_suffix(".gz");
     let tabs = [".tsv", ".txt"].iter().any(|extension| unpacked.unwrap_or(&name).ends_with(extension));
-    // Quotes keep an id that starts like a comment from being read as one.
-    let quotes = if users.iter().any(is_comment) { csv::QuoteStyle::Always } else { csv::QuoteStyle::Necessary };
     let write_rows = |out: &mut dyn Write| {
-        let mut table =
-            csv::WriterBuilder::new().delimiter(if tabs { b'\t' } else { b',' }).quote_style(quotes).from_writer(out);
+        let (mut row, separator) = (Vec::new(), if tabs { b'\t' } else { b',' });
         let rows = pairs.pairs().map(|(user, item)| [users.get(user), items.get(item)]);
-        for row in [[&b"user"[..], b"item"]].into_iter().chain(rows) {
-            table.write_record(row).map_err(|error| match error.into_kind() {
-                csv::ErrorKind::Io(error) => error,
-                other => std::io::Error::other(format!("{other:?}")),
-            })?;
-        }
-        table.flush()
+        [[&b"user"[..], b"item"]].into_iter().chain(rows).try_for_each(|[user, item]| {
+            row.clear();
+            push_csv_cell(user, &mut row);
+            row.push(separator);
+            push_csv_cell(item, &mut row);
+            row.push(b'\n');
+            out.write_all(&row)
+        })
     };
     fs::write(path, |out| {
         if unpacked.is_none() {

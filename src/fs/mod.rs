@@ -6,3 +6,4 @@ pub(crate) mod spill;
 pub(crate) mod tensors;
 
 pub use atomic::write;
+pub(crate) use atomic::{is_same_file, is_standard_output};

@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::Model;
 use crate::backend::{MAX_DIM, MAX_LAYERS};
 use crate::config::Config;
-use crate::data::{Csr, Ids};
+use crate::data::{Csr, Ids, NamedPairs};
 use crate::fs::folder::{CHECKPOINT, MODEL};
 use crate::fs::tensors::{self, Kind, Reader, Tensor};
 use crate::nn::weight_rows;
 use crate::score::{Blend, Embeddings};
 
-const KIND: Kind = Kind { name: "model", version: 3 };
+const KIND: Kind = Kind { name: "model", version: 4 };
 
 #[derive(Serialize, Deserialize)]
 struct Content {
@@ -68,13 +68,16 @@ impl Model {
         let whole = !self.embeddings.ego.is_empty() || !self.config.trains();
         ensure!(whole, "a model that was loaded to serve has no ego embeddings, and cannot be saved");
         let mut all = Vec::new();
-        for (name, ids) in [("user", &self.users), ("item", &self.items)] {
-            all.push(Tensor::list(&format!("{name}_id_bytes"), ids.bytes()));
-            all.push(Tensor::list(&format!("{name}_id_ends"), ids.ends()));
-        }
-        for (name, pairs) in [("train", &self.train), ("valid", &self.valid), ("test", &self.test)] {
-            all.push(Tensor::list(&format!("{name}_offsets"), pairs.offsets()));
-            all.push(Tensor::list(&format!("{name}_items"), pairs.indices()));
+        all.extend([("user", &self.users), ("item", &self.items)].into_iter().flat_map(id_tensors));
+        all.extend(
+            [("train", &self.train), ("valid", &self.valid), ("test", &self.test)].into_iter().flat_map(pair_tensors),
+        );
+        for (name, NamedPairs { users, items, pairs }) in [("seen", &self.seen), ("inherited", &self.inherited)] {
+            if !pairs.is_empty() {
+                all.extend(id_tensors((&format!("{name}_user"), users)));
+                all.extend(id_tensors((&format!("{name}_item"), items)));
+                all.extend(pair_tensors((name, pairs)));
+            }
         }
         all.extend(self.embeddings.tensors(&self.config));
         let score = self.blend.clone().map_or(Score::Dot, Score::Blend);
@@ -87,23 +90,42 @@ impl Model {
         let scores = blend.as_ref().map_or(config.trains(), Blend::is_sound);
         let fits = !config.model.has_weights() || (config.dim() <= MAX_DIM && config.layers() <= MAX_LAYERS);
         ensure!(scores && fits && (config.dim() > 0) == config.trains() && config.k > 0, file.damaged("its settings"));
-        let ids = |name: &str| {
-            Ids::from_parts(file.list(&format!("{name}_id_bytes"))?, file.list(&format!("{name}_id_ends"))?)
-                .with_context(|| file.damaged("its ids"))
+        let (users, items) = (read_ids(file, "user")?, read_ids(file, "item")?);
+        let pairs = |name| read_pairs(file, name, &users, &items);
+        let named = |name: &str| {
+            if !file.has(&format!("{name}_offsets")) {
+                return Ok(NamedPairs::default());
+            }
+            let (users, items) = (read_ids(file, &format!("{name}_user"))?, read_ids(file, &format!("{name}_item"))?);
+            anyhow::Ok(NamedPairs { pairs: read_pairs(file, name, &users, &items)?, users, items })
         };
-        let (users, items) = (ids("user")?, ids("item")?);
-        let pairs = |name: &str| {
-            let (offsets, indices) = (file.list(&format!("{name}_offsets"))?, file.list(&format!("{name}_items"))?);
-            ensure!(offsets.len() == users.len() + 1, file.damaged("its pairs"));
-            Csr::from_parts(items.len(), offsets, indices).with_context(|| file.damaged("its pairs"))
-        };
+        let (seen, inherited) = (named("seen")?, named("inherited")?);
         let (parts, embeddings) = rayon::join(
             || anyhow::Ok((pairs("train")?, pairs("valid")?, pairs("test")?)),
             || Embeddings::read(file, &config, [users.len(), items.len()], with_ego),
         );
         let (train, valid, test) = parts?;
-        Ok(Self { config, embeddings: embeddings?.into(), blend, users, items, train, valid, test })
+        Ok(Self { config, embeddings: embeddings?.into(), blend, users, items, train, valid, test, seen, inherited })
     }
+}
+
+fn id_tensors<'a>((name, ids): (&str, &'a Ids)) -> [Tensor<'a>; 2] {
+    [Tensor::list(&format!("{name}_id_bytes"), ids.bytes()), Tensor::list(&format!("{name}_id_ends"), ids.ends())]
+}
+
+fn read_ids(file: &Reader, name: &str) -> Result<Ids> {
+    Ids::from_parts(file.list(&format!("{name}_id_bytes"))?, file.list(&format!("{name}_id_ends"))?)
+        .with_context(|| file.damaged("its ids"))
+}
+
+fn pair_tensors<'a>((name, pairs): (&str, &'a Csr)) -> [Tensor<'a>; 2] {
+    [Tensor::list(&format!("{name}_offsets"), pairs.offsets()), Tensor::list(&format!("{name}_items"), pairs.indices())]
+}
+
+fn read_pairs(file: &Reader, name: &str, users: &Ids, items: &Ids) -> Result<Csr> {
+    let (offsets, indices) = (file.list(&format!("{name}_offsets"))?, file.list(&format!("{name}_items"))?);
+    ensure!(offsets.len() == users.len() + 1, file.damaged("its pairs"));
+    Csr::from_parts(items.len(), offsets, indices).with_context(|| file.damaged("its pairs"))
 }
 
 fn open(given: &Path) -> Result<Reader> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use crate::config::Config;
-use crate::data::{Csr, Ids};
+use crate::data::{Csr, Ids, NamedPairs};
 use crate::score::{Blend, EmbeddedGraph, Embeddings};
 
 /// A trained model, with all that serving needs.
@@ -30,6 +30,10 @@ pub struct Model {
     pub valid: Csr,
     /// The test pairs.
     pub test: Csr,
+    /// The pairs of rows that a filter dropped. Lists leave them out too.
+    pub seen: NamedPairs,
+    /// Pairs that an earlier model in its line trained on, and it did not. No score may rest on them.
+    pub inherited: NamedPairs,
 }
 
 impl From<&Model> for Arc<Model> {
@@ -43,6 +47,16 @@ impl Model {
     /// The pairs that it trained on.
     pub fn trained_pairs(&self) -> Cow<'_, Csr> {
         if self.config.refit { Cow::Owned(self.train.union(&self.valid)) } else { Cow::Borrowed(&self.train) }
+    }
+
+    /// All pairs that have shaped its embeddings.
+    pub fn learned_pairs(&self) -> Result<NamedPairs> {
+        let own = NamedPairs {
+            users: self.users.clone(),
+            items: self.items.clone(),
+            pairs: self.trained_pairs().into_owned(),
+        };
+        if self.inherited.pairs.is_empty() { Ok(own) } else { NamedPairs::new(own.iter().chain(self.inherited.iter())) }
     }
 
     /// What its scores are made from.

@@ -10,10 +10,14 @@ use super::report;
 use crate::backend::{DeviceChoice, Opening};
 use crate::config::{Config, Settings};
 use crate::data::{Dataset, Source};
+use crate::fs;
 use crate::fs::folder::{CHECKPOINT, Folder, MODEL, REPORT, SUMMARY, read_json};
 use crate::fs::tensors::Reader;
 use crate::model::Model;
 use crate::train::{Hardware, Observer, Phase, Progress, Summary, Trainer};
+
+/// A copy of the model that a run started from, while that run is to replace it.
+const INIT: &str = ".init.safetensors";
 
 /// What a new run should do.
 #[derive(Clone, Debug)]
@@ -72,9 +76,15 @@ impl Run {
         let device = Opening::start(hardware.device)?;
         let (data, earlier) = (load(&request.source)?, request.init.as_ref().map(Model::load).transpose()?);
         let trainer = Trainer::on(device, data, &request.settings, hardware, earlier)?;
+        // The run's own model is replaced at its end, so a resumed run needs a copy to start from.
+        let own = request.init.as_deref().map(Model::file).filter(|init| fs::is_same_file(init, &path.join(MODEL)));
+        if let Some(own) = &own {
+            fs::write(path.join(INIT), |out| Ok(std::io::copy(&mut std::fs::File::open(own)?, out).map(drop)?))?;
+        }
+        let init = own.map(|_| path.join(INIT)).or(request.init.clone());
         let origin = Origin {
             source: request.source.absolute()?,
-            init: request.init.as_ref().map(std::path::absolute).transpose()?,
+            init: init.map(std::path::absolute).transpose()?,
             fingerprint: trainer.fingerprint(),
             device: trainer.device(),
             config: trainer.config().clone(),
@@ -92,7 +102,10 @@ impl Run {
 
     /// Takes up the run in `path`. With [`DeviceChoice::Auto`] it stays on the kind of device that it began on.
     pub fn resume(path: &Path, hardware: Hardware) -> Result<Self> {
-        Self::resume_with(path, hardware, |source| hardware.pool()?.install(|| source.load()))
+        Self::resume_with(path, hardware, |source| {
+            ensure!(!source.is_stream(), "it came from standard input or a pipe, so the run cannot be resumed");
+            hardware.pool()?.install(|| source.load())
+        })
     }
 
     /// The same, with the data from `load`, which is not called if the run is finished.
@@ -113,7 +126,7 @@ impl Run {
             let mut data = load(&origin.source).context("cannot read the run's data")?;
             let earlier = origin.init.as_ref().map(Model::load).transpose()?;
             if let Some(earlier) = &earlier {
-                data.keep_in_train(&earlier.users, &earlier.items, &earlier.trained_pairs());
+                data.keep_in_train(&earlier.learned_pairs()?);
             }
             let found = Trainer::with_config(device, data, origin.config.clone(), earlier, hardware)?;
             ensure!(
@@ -145,11 +158,17 @@ impl Run {
         Ok(Checkpoint::read(&path.join(CHECKPOINT))?.0.origin.source)
     }
 
+    /// Whether its model was written already.
+    pub fn is_finished(&self) -> bool {
+        self.trainer.is_none()
+    }
+
     /// Trains to the end, and writes the model, `summary.json` and `report.html`. A run that was already finished
     /// just gives its summary.
     pub fn finish(self, observer: Observer<'_>) -> Result<Summary> {
         let Self { folder, mut checkpoint, progress, saved, trainer } = self;
         let Some(trainer) = trainer else {
+            ensure!(folder.file(MODEL).is_file(), "the run is finished, but its model is lost; train it again");
             return read_json(&folder.file(SUMMARY)).context("the run is finished, but its summary is lost");
         };
         let trained = trainer.go_on(observer, Some(&mut checkpoint), progress, saved)?;
@@ -157,6 +176,7 @@ impl Run {
         folder.write_json(SUMMARY, &trained.summary)?;
         folder.write(REPORT, report::render(&trained.summary)?)?;
         checkpoint.write(&Progress { phase: Phase::Done, ..Progress::default() }, Vec::new())?;
+        let _ = std::fs::remove_file(folder.file(INIT));
         Ok(trained.summary)
     }
 }

@@ -13,7 +13,7 @@ use crate::train::Summary;
 
 /// `runs/DATA-WHAT`.
 pub fn default_folder(source: &Source, what: &str) -> PathBuf {
-    let data = source.data.file_prefix().unwrap_or("data".as_ref()).display();
+    let data = source.data.file_prefix().filter(|name| *name != "-").unwrap_or("data".as_ref()).display();
     Path::new("runs").join(format!("{data}-{what}"))
 }
 
@@ -42,9 +42,11 @@ pub(super) fn claim_existing(path: &Path, overwrite: bool) -> Result<Option<Fold
 
 /// Fails if writing `file` would replace a file of the run, the data that it was trained on, or one of `inputs`.
 pub fn ensure_spares<'a>(file: &Path, run: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    let Some(target) = file.canonicalize().ok().filter(|target| target.is_file()) else { return Ok(()) };
+    if !file.is_file() {
+        return Ok(());
+    }
     let spare = |path: &Path, what: &str| {
-        let same = path.canonicalize().is_ok_and(|path| path == target);
+        let same = crate::fs::is_same_file(file, path);
         ensure!(!same, Invalid(format!("{} is {what}; write to another file", file.display())));
         Ok(())
     };

@@ -94,7 +94,9 @@ impl<'a> Evaluator<'a> {
         let given = Csr::from_pairs(shape.0, shape.1, given);
         let graph = model.graph();
         let (trained, valid) = (widened(&graph.pairs), widened(&model.valid));
-        let untrained = given.without(&trained);
+        let inherited = model.inherited.among(users, items);
+        let inherited = inherited.pairs().map(|(user, item)| (rows[user as usize], columns[item as usize]));
+        let untrained = given.without(&trained).without(&Csr::from_pairs(shape.0, shape.1, inherited));
         let test = untrained.without(&valid);
         ensure!(!test.is_empty(), "all {} pairs are training or validation pairs of the model", given.len());
         let (trained_pairs, valid_pairs) = (given.len() - untrained.len(), untrained.len() - test.len());

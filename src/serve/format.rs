@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use bstr::ByteSlice;
 
-use crate::data::spreadsheet_safe;
+use crate::data::spelling::{printable, push_csv_cell, push_quoted, unicode};
 use crate::options::choice;
 
 choice! {
@@ -19,6 +19,8 @@ choice! {
         Tsv = "tsv",
         /// Comma-separated, for spreadsheets: no id becomes a formula
         Csv = "csv",
+        /// Parquet, with the columns of CSV
+        Parquet = "parquet",
     }
 }
 
@@ -29,6 +31,7 @@ impl Format {
             "" | "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
             "tsv" => Some(Self::Tsv),
             "csv" => Some(Self::Csv),
+            "parquet" | "pq" => Some(Self::Parquet),
             _ => None,
         }
     }
@@ -38,7 +41,7 @@ impl Format {
         match self {
             Self::Table => "  ",
             Self::Tsv => "\t",
-            Self::Jsonl | Self::Csv => ",",
+            Self::Jsonl | Self::Csv | Self::Parquet => ",",
         }
     }
 
@@ -48,51 +51,19 @@ impl Format {
         match self {
             Self::Table => out.extend_from_slice(printable(id).as_bytes()),
             Self::Jsonl => serde_json::to_writer(out, &unicode(id))?,
+            Self::Parquet => bail!("only lists are written as Parquet; write .tsv, .csv or .jsonl"),
             Self::Tsv => {
                 ensure!(
                     !id.iter().any(|byte| matches!(byte, b'\t' | b'\n' | b'\r')),
                     "the id {:?} has a tab or a line break, which TSV cannot hold; write .csv or .jsonl",
                     id.as_bstr()
                 );
-                out.extend_from_slice(id);
+                // A reader would take the quotes off such an id, or the line for a comment.
+                let misleads = matches!(id, [b'"', .., b'"']) || crate::data::is_comment(id);
+                if misleads { push_quoted(id, out) } else { out.extend_from_slice(id) }
             }
-            Self::Csv => push_spreadsheet_cell(id, out),
+            Self::Csv => push_csv_cell(id, out),
         }
         Ok(())
-    }
-}
-
-/// An id as text. Each byte that is not UTF-8 becomes U+FFFD and two hex digits, and so does each byte of a U+FFFD
-/// in the id, which makes this reversible.
-fn unicode(id: &[u8]) -> String {
-    let mut text = String::with_capacity(id.len());
-    for (start, end, character) in id.char_indices() {
-        match character {
-            char::REPLACEMENT_CHARACTER => text.extend(id[start..end].iter().map(|byte| format!("\u{FFFD}{byte:02X}"))),
-            _ => text.push(character),
-        }
-    }
-    text
-}
-
-/// An id as text that cannot move the cursor, change colours or reorder its line.
-pub(crate) fn printable(id: &[u8]) -> String {
-    let mut text = String::new();
-    for character in unicode(id).chars() {
-        let reorders = matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders { text.extend(character.escape_default()) } else { text.push(character) }
-    }
-    text
-}
-
-fn push_spreadsheet_cell(id: &[u8], out: &mut Vec<u8>) {
-    let id = spreadsheet_safe(id);
-    // Spreadsheets also split at semicolons, tabs and spaces, where a formula could start.
-    if id.iter().any(|byte| b"\",; \t\r\n".contains(byte)) {
-        out.push(b'"');
-        id.replace_into("\"", "\"\"", out);
-        out.push(b'"');
-    } else {
-        out.extend_from_slice(&id);
     }
 }

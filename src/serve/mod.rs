@@ -4,6 +4,7 @@
 //! one [`List`], or a stream of them that [`write_lists`] turns into text. An [`Evaluator`] scores the model, and
 //! [`export`] hands its embeddings to NumPy.
 
+mod arrow;
 mod device;
 mod evaluate;
 mod export;
@@ -15,12 +16,12 @@ mod similar;
 mod write;
 
 pub use crate::backend::Device;
+pub use arrow::record_batch;
 pub use device::device_for;
 pub use evaluate::{Evaluation, Evaluator, HeldOut};
 pub use export::export;
 pub use find::{Found, named};
 pub use format::Format;
-pub(crate) use format::printable;
 pub use lists::{List, Subject};
 pub use recommender::{Exclude, Recommender};
 pub use similar::Similar;

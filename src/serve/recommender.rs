@@ -20,7 +20,7 @@ choice! {
     /// Which of a user's own items their list leaves out.
     #[derive(Default)]
     pub enum Exclude {
-        /// Every item that the user has, in any split
+        /// Every item that the user has, in any split, and in rows that a filter dropped
         #[default]
         Known = "known",
         /// Training and validation items, as the test score does
@@ -53,6 +53,8 @@ pub struct Recommender {
     /// How many items of the history to name for each recommendation.
     reasons: usize,
     popular: OnceLock<Popular>,
+    /// The model's seen pairs, among its own users and items.
+    seen: OnceLock<Csr>,
 }
 
 impl Recommender {
@@ -71,7 +73,16 @@ impl Recommender {
         let eligible = Eligible::new(eligible)?;
         let scorer = Scorer::new(device, graph, model.blend.as_ref(), &eligible.items)?;
         let popular = OnceLock::new();
-        Ok(Self { model, scorer, trained_items, eligible, exclude: Exclude::default(), reasons: 0, popular })
+        Ok(Self {
+            model,
+            scorer,
+            trained_items,
+            eligible,
+            exclude: Exclude::default(),
+            reasons: 0,
+            popular,
+            seen: OnceLock::new(),
+        })
     }
 
     /// The model that it recommends with.
@@ -175,27 +186,34 @@ impl Recommender {
 
     /// The lists of some users, each given as an id and its index.
     fn block<'u>(&'u self, users: &[(&'u [u8], Option<u32>)], k: usize) -> Result<Vec<List<'u>>> {
-        let (model, parts) = (&self.model, self.exclude.parts(&self.model));
+        let (model, mut parts) = (&self.model, self.exclude.parts(&self.model));
+        let remembers = self.exclude == Exclude::Known && !model.seen.pairs.is_empty();
+        parts.extend(remembers.then(|| self.seen.get_or_init(|| model.seen.among(&model.users, &model.items))));
         let ranked: Vec<u32> = users.iter().filter_map(|&(_, user)| self.with_embedding(user)).collect();
         let excluded = Csr::united_rows(&parts, &ranked);
         let mut ranked = self.rank(Who::Users(&ranked), &excluded, k)?;
         let list = |&(id, user): &(&'u [u8], _)| {
             let personal = self.with_embedding(user).and_then(|_| ranked.next());
             let fallback = personal.is_none();
-            let popular = || (self.popular(&Csr::united_rows(&parts, user.as_slice()), k), Vec::new());
+            let popular = || {
+                let mut own = Csr::united_rows(&parts, user.as_slice()).indices().to_vec();
+                own.extend(if remembers { model.seen.items_of(id, &model.items) } else { Vec::new() });
+                own.sort_unstable();
+                (self.popular(&own, k), Vec::new())
+            };
             let (hits, reasons) = personal.unwrap_or_else(popular);
             List { id: Some(id.as_bstr()), fallback, hits, reasons, names: &model.items }
         };
         Ok(users.iter().map(list).collect())
     }
 
-    /// The `k` most popular of the eligible items, without those in `own`, which has at most one row.
-    fn popular(&self, own: &Csr, k: usize) -> Vec<Hit> {
+    /// The `k` most popular of the eligible items, without the sorted ones in `own`.
+    fn popular(&self, own: &[u32], k: usize) -> Vec<Hit> {
         let eligible = |_, item| self.eligible.items.binary_search(&item).is_ok();
         let popular = self.popular.get_or_init(|| match self.eligible.items.len() == self.trained_items.len() {
             true => Popular::new(self.trained()),
             false => Popular::new(&self.trained().filtered(eligible)),
         });
-        popular.without(own.indices()).take(k).collect()
+        popular.without(own).take(k).collect()
     }
 }

@@ -7,11 +7,11 @@ use bstr::BStr;
 use rayon::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
-use super::format::printable;
 use super::{Format, List, Subject};
+use crate::data::spelling::printable;
 
 impl Subject {
-    fn columns(self) -> [&'static str; 4] {
+    pub(super) fn columns(self) -> [&'static str; 4] {
         match self {
             Self::User | Self::Explained(_) => ["user", "rank", "item", "score"],
             Self::Item => ["item", "rank", "similar", "score"],
@@ -19,7 +19,7 @@ impl Subject {
     }
 
     /// How many reasons an item has room for.
-    fn reasons(self) -> usize {
+    pub(super) fn reasons(self) -> usize {
         if let Self::Explained(count) = self { count } else { 0 }
     }
 }
@@ -32,6 +32,9 @@ pub fn write_lists<'a>(
     subject: Subject,
     mut blocks: impl Iterator<Item = Result<Vec<List<'a>>>> + Send,
 ) -> Result<usize> {
+    if format == Format::Parquet {
+        return super::arrow::write_parquet(out, subject, blocks);
+    }
     let (mut ready, mut count) = (Vec::new(), 0);
     if matches!(format, Format::Tsv | Format::Csv) {
         let reasons = (1..=subject.reasons()).flat_map(|n| [format!("because_{n}"), format!("contribution_{n}")]);

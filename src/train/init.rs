@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::backend::Form;
 use crate::config::{Config, Contrast, ModelKind};
-use crate::data::{Csr, Dataset};
+use crate::data::{Csr, Dataset, NamedPairs};
 use crate::model::Model;
 use crate::nn::{WeightRow, weight_rows};
 use crate::random;
@@ -18,6 +18,8 @@ pub struct WarmStart {
     rows: Vec<Option<u32>>,
     /// Its weights, if it has the same dense layers.
     weights: Option<Vec<f32>>,
+    /// What it learned from, and the new data lacks.
+    pub inherited: NamedPairs,
 }
 
 impl WarmStart {
@@ -36,8 +38,20 @@ impl WarmStart {
         let rows: Vec<_> = users.chain(items.map(|item| item.map(|item| item + model.users.len() as u32))).collect();
         ensure!(rows.iter().any(Option::is_some), "the earlier model knows none of these users and items");
         drop(trained);
+        let is_absent = |(user, item): &(&[u8], &[u8])| {
+            data.users
+                .find(user)
+                .zip(data.items.find(item))
+                .is_none_or(|(user, item)| data.train.position(user, item).is_none())
+        };
+        let inherited = NamedPairs::new(model.learned_pairs()?.iter().filter(is_absent))?;
         let Embeddings { ego, weights, .. } = Arc::unwrap_or_clone(model.embeddings);
-        Ok(Self { ego, rows, weights: model.config.dense_layers().eq(config.dense_layers()).then_some(weights) })
+        Ok(Self {
+            ego,
+            rows,
+            inherited,
+            weights: model.config.dense_layers().eq(config.dense_layers()).then_some(weights),
+        })
     }
 
     pub fn fingerprint(&self) -> u64 {

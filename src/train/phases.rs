@@ -66,9 +66,11 @@ impl Session<'_> {
             self.begin_phase(&data)?;
         }
         let valid_popularity = validation.popularity(&[config.k])?;
-        let Dataset { users, items, train, valid, test, report } = data;
+        let Dataset { users, items, train, valid, test, seen, report } = data;
+        let inherited = self.warm_start.take().map(|start| start.inherited).unwrap_or_default();
         let (embeddings, blend) = (self.embeddings.clone(), self.progress.choice.clone().unwrap_or_default().blend);
-        let model = Model { config: config.clone(), embeddings, blend, users, items, train, valid, test };
+        let model =
+            Model { config: config.clone(), embeddings, blend, users, items, train, valid, test, seen, inherited };
         let summary = self.test(&model, report).map_err(|error| self.save_if_interrupted(error))?;
         Ok(Trained { model, summary: Summary { valid_popularity, ..summary } })
     }

@@ -5,10 +5,11 @@ use anyhow::Result;
 use super::ranker;
 use crate::backend::cpu::Cpu;
 use crate::backend::cuda::Cuda;
-use crate::backend::{Device, Opening, ensure_fits, host_free_bytes};
+use crate::backend::{Device, Opening, SMALLER};
 use crate::config::Config;
 use crate::data::Dataset;
 use crate::fs::spill;
+use crate::memory::ensure_room;
 use crate::nn::{Size, Step};
 use crate::score::blend;
 
@@ -54,7 +55,7 @@ impl Plan {
             config.second_stage.map_or(0, |stage| config.valid_users * ranker::user_bytes(stage, config.width()));
         let host_bytes =
             training.max(filter + (choosing + 4 * pairs) as u64 + 2 * ego) + best + passing + 12 * nodes + SLACK;
-        ensure_fits("main memory", host_bytes, host_free_bytes()?)?;
+        ensure_room("this run", host_bytes, SMALLER)?;
         Ok(Self { device, reason, host_bytes })
     }
 }

@@ -62,7 +62,7 @@ impl Trainer {
         };
         ensure!(settings.model != ModelKind::Filter, "a filter is not trained, so it cannot start from a model");
         ensure!(earlier.config.trains(), "the earlier model is a filter, which has no embeddings to start from");
-        data.keep_in_train(&earlier.users, &earlier.items, &earlier.trained_pairs());
+        data.keep_in_train(&earlier.learned_pairs()?);
         let (dim, layers) =
             (settings.dim.or(Some(earlier.config.dim())), settings.layers.or(Some(earlier.config.layers())));
         let config = Settings { dim, layers, ..settings.clone() }.resolve(&data)?;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use mgcf_engine::data::{Format, Header, Ids, ReadOptions, Source, read_id_list, read_pairs};
+use mgcf_engine::data::{Format, Header, IdKind, Ids, ReadOptions, Source, read_id_list, read_pairs};
 
 use crate::support::*;
 
@@ -144,5 +144,27 @@ fn a_file_reads_unsplit() {
 #[test]
 fn a_list_of_ids_reads() {
     let folder = folder(&[("ids.txt", "\u{feff}007\r\n\r\n \"a, \"\"b\"\"\" \r\nrye bread")]);
-    assert_eq!(read_id_list(folder.path().join("ids.txt")).unwrap(), [&b"007"[..], b"a, \"b\"", b"rye bread"]);
+    assert_eq!(
+        read_id_list(folder.path().join("ids.txt"), IdKind::Item, &Ids::default()).unwrap(),
+        [&b"007"[..], b"a, \"b\"", b"rye bread"]
+    );
+}
+
+#[test]
+fn a_list_of_ids_is_found_among_columns_or_refused() {
+    let known: Ids = ["7", "8", "=9", "a,b"].into_iter().collect();
+    let read = |text: &str| {
+        let ids = read_id_list(put(folder(&[]).path(), "ids.csv", text), IdKind::User, &known)?;
+        anyhow::Ok(String::from_utf8(ids.join(&b' '))?)
+    };
+    for text in [
+        "email,userId\nx,7\ny,8\nz,8\n",
+        "USER_ID\n7\n8\n",
+        "Exported\nrank;customer\n1;7\n2;8",
+        "{\"user\": 7}\n{\"user\": \"8\"}",
+    ] {
+        assert_eq!(read(text).unwrap(), "7 8", "{text}");
+    }
+    assert_eq!(read("a,b\n7\n'=9\n").unwrap(), "a,b 7 =9");
+    assert_fails(read("7,ann\n8,bob\n"), &["line 1", "header"]);
 }

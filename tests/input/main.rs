@@ -7,6 +7,8 @@ mod forms;
 mod parts;
 mod properties;
 mod refusals;
+mod samples;
 mod support;
 mod synth;
 mod times;
+mod typed;

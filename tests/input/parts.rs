@@ -102,7 +102,7 @@ fn pairs_that_an_earlier_model_trained_on_move_to_train() {
     let mut data = load_folder(THREE_FILES, |_| {}).unwrap();
     let (users, items) = (Ids::from_iter(["gone", "b", "a"]), Ids::from_iter(["z", "y"]));
     let earlier = Csr::from_pairs(3, 2, [(0, 0), (1, 1), (2, 0), (2, 1)].into_iter());
-    assert_eq!(data.keep_in_train(&users, &items, &earlier), 2);
+    assert_eq!(data.keep_in_train(&mgcf_engine::data::NamedPairs { users, items, pairs: earlier }), 2);
     assert_eq!(parts(&data), ["a>x a>y a>z b>x b>y", "", "c>x"]);
     assert_eq!((data.report.kept_in_train, data.report.train, data.report.cold_items), (2, 5, 0));
 }

@@ -37,7 +37,6 @@ fn a_header_that_does_not_resolve_is_listed() {
 #[test]
 fn shifted_columns_stop_the_run() {
     assert_fails(load("user,item,rating\n1,10,4\n1,20,4,5\n"), &["line 3", "expected 3 fields", "found 4"]);
-    assert_fails(load("\"user\" \"item\"\n\"1\" 5 10\n\"2\" 5 20\n"), &["line 2", "expected 2 fields"]);
     assert_fails(load("1,10\n1,20\nuser,item\n2,10\n"), &["line 3", "header"]);
 }
 
@@ -78,8 +77,8 @@ fn files_without_pairs_are_named() {
         assert_fails(load(text), &["data.csv", "no rows"]);
     }
     assert_fails(load("1/10\n1/20\n"), &["one field"]);
-    assert_fails(load(b"PK\x03\x04\x14\x00"), &["binary"]);
-    assert_fails(load("{\"user\": 1, \"item\": 2}\n{\"user\": 1, \"item\": 3}\n"), &["JSON"]);
+    assert_fails(load(b"PK\x03\x04\x14\x00"), &["archive"]);
+    assert_fails(load("[{\"user\": 1, \"item\": 2}]"), &["JSON array"]);
 }
 
 #[test]

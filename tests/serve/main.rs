@@ -10,4 +10,5 @@ mod lists;
 mod model_file;
 mod report;
 mod rerank;
+mod safety;
 mod support;

@@ -166,7 +166,7 @@ fn a_newer_or_foreign_file_is_named_as_such() {
     desk.put("newer", FIXTURE.replace(r#""format_version":"1""#, r#""format_version":"9""#));
     desk.put("foreign", FIXTURE.replace("mgcf-engine model", "some other format"));
     desk.put("text", "user,item\n1,2\n");
-    desk.refuses("recommend newer --all", 1, "format version 9, and this release reads up to 3");
+    desk.refuses("recommend newer --all", 1, "format version 9, and this release reads up to 4");
     desk.refuses("evaluate foreign", 1, "not an mgcf-engine model");
     desk.refuses("export text --out vectors", 1, "is no model file");
     std::fs::rename(desk.path("run/model.safetensors"), desk.path("run/checkpoint.safetensors")).unwrap();

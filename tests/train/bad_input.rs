@@ -1,9 +1,9 @@
 //! Input that cannot be trained on gets a clear error, and leaves nothing behind.
 
 use mgcf_engine::backend::cpu::Cpu;
-use mgcf_engine::backend::ensure_fits;
 use mgcf_engine::config::Settings;
 use mgcf_engine::data::Source;
+use mgcf_engine::memory::ensure_fits;
 use mgcf_engine::nn::Size;
 use mgcf_engine::nn::Step;
 
@@ -81,7 +81,8 @@ fn a_run_that_cannot_fit_is_refused_with_the_need() {
     // The table and two moments in f32, and nine layers in 16 bits.
     let tables = 100_001_000 * 512 * (3 * 4 + 9 * 2);
     assert!(need > tables && need < tables + tables / 100);
-    let refusal = ensure_fits("main memory", need, 1 << 30).unwrap_err().to_string();
+    let refusal =
+        ensure_fits("main memory", "this run", [need, 1 << 30], mgcf_engine::backend::SMALLER).unwrap_err().to_string();
     assert!(refusal.contains("1.55 TB") && refusal.contains("1.07 GB") && refusal.contains("`dim`"), "{refusal}");
 }
 

@@ -99,7 +99,7 @@ impl Memory for Cpu {
 
 impl Backend for Cpu {
     fn free_bytes(&self) -> Result<u64> {
-        super::host_free_bytes()
+        crate::memory::free_bytes()
     }
 
     fn write<T: Pod + Send + Sync>(&self, to: &mut Buffer<T>, at: usize, from: &[T]) -> Result<()> {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
-use super::rows::Row;
+use super::row::Row;
 use crate::data::report::quoted;
 use crate::data::{Column, ReadOptions};
 
@@ -16,7 +16,7 @@ pub struct Role {
     endings: &'static [&'static str],
 }
 
-const ID_ENDINGS: &[&str] = &["id", "- idx index key no nr num number code uuid", "name title"];
+const ID_ENDINGS: &[&str] = &["id", "- idx index key no nr num number code uuid guid", "name title"];
 
 pub const USER: Role = Role {
     name: "user",
@@ -44,12 +44,16 @@ pub const RATING: Role = Role {
     endings: &["- value"],
 };
 
+/// A column that says whether the user took what they were shown.
+pub const LABEL: Role =
+    Role { name: "label", stems: &["label labels target", "click clicked isclick", "liked"], endings: &["-"] };
+
 pub const TIME: Role = Role {
     name: "time",
     stems: &[
         "timestamp datetime ts eventtime eventtimestamp unixtime unixreviewtime",
         "date eventdate created createdat invoicedate orderdate purchasedate tdat",
-        "time",
+        "time eventdatetime ordertime createtime purchasetime",
     ],
     endings: &["- ms utc"],
 };
@@ -67,8 +71,19 @@ impl Role {
         .min()
     }
 
+    /// Whether `label` is one of its usual names.
+    pub fn is_called(&self, label: &[u8]) -> bool {
+        self.rank(label).is_some()
+    }
+
+    /// The best column of ids for this role beside `taken`.
+    pub fn runner_up(&self, header: &Row, taken: usize) -> Option<usize> {
+        let ranked = header.fields().zip(0..).filter_map(|(label, column)| Some((self.rank(label)?, column)));
+        ranked.filter(|&((is_name, ..), column)| column != taken && !is_name).min().map(|(_, column)| column)
+    }
+
     /// The columns of `header` with the most telling name.
-    fn usual(&self, header: &Row) -> Vec<usize> {
+    pub fn usual(&self, header: &Row) -> Vec<usize> {
         let ranks: Vec<_> = header.fields().map(|label| self.rank(label)).collect();
         let best = ranks.iter().flatten().min();
         (0..ranks.len()).filter(|&column| best.is_some() && ranks[column].as_ref() == best).collect()
@@ -110,15 +125,29 @@ pub fn is_usual_name(label: &[u8]) -> bool {
     label.len() > 1 && [USER, ITEM, RATING, TIME].iter().any(|role| role.rank(label).is_some())
 }
 
+/// The columns of `header` that reading could have a use for.
+pub fn of_interest(header: &Row, options: &ReadOptions) -> Vec<usize> {
+    let columns = Columns::named(header.clone());
+    let given: Vec<usize> = options.columns().filter_map(|column| columns.locate(column).ok()).collect();
+    let usual = |label| [USER, ITEM, RATING, LABEL, TIME].iter().any(|role| role.is_called(label));
+    (0..header.width()).filter(|at| given.contains(at) || usual(header.get(*at))).collect()
+}
+
 /// The columns of one table.
 #[derive(Clone)]
 pub struct Columns {
     pub header: Option<Row>,
     /// The number of fields in a row.
     pub width: usize,
+    /// Without a header, the place of the user: 1 after a column that numbers the rows.
+    pub first: usize,
 }
 
 impl Columns {
+    pub fn named(header: Row) -> Self {
+        Self { width: header.width(), header: Some(header), first: 0 }
+    }
+
     /// The column for `role`: the one `given`, or else by its usual names, or at `position` if there is no header.
     pub fn find(&self, role: &Role, given: &Option<Column>, position: Option<usize>) -> Result<usize> {
         let name = role.name;
@@ -127,7 +156,7 @@ impl Columns {
         }
         let found = match &self.header {
             Some(header) => role.usual(header),
-            None => position.into_iter().filter(|&position| position < self.width).collect(),
+            None => position.into_iter().map(|at| self.first + at).filter(|&position| position < self.width).collect(),
         };
         match found[..] {
             [column] => Ok(column),
@@ -157,6 +186,7 @@ impl Columns {
 
     fn summary(&self) -> String {
         match &self.header {
+            Some(header) if header.line == 0 => format!("The columns are {}", header.listed()),
             Some(header) => format!("The header on line {} has {}", header.line, header.listed()),
             None => format!("The file has {} columns and no header", self.width),
         }

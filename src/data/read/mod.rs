@@ -1,39 +1,47 @@
-//! Reading files of interactions.
-//!
-//! A [`Sample`] of the first rows gives the separator and the [`Layout`]. The file is then streamed once, and every
-//! row must agree with that layout.
+//! Reading interactions. Every source becomes rows for one [`Table`](table::Table), which filters them into the
+//! [`Sink`].
 
+mod arrow;
+mod cells;
 mod columns;
-mod doubts;
-mod layout;
-mod lines;
-mod rows;
-mod sample;
+mod id_list;
+mod json;
+mod open;
+mod row;
+mod sink;
+mod sparse;
 mod table;
+mod tally;
+mod text;
+mod times;
 mod values;
 
-use std::io::BufRead;
+use std::io::Cursor;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use arrow_array::RecordBatch;
 
-use self::layout::Layout;
-use self::lines::Text;
-pub(super) use self::rows::is_comment;
-use self::rows::{Row, Rows};
-use self::sample::Sample;
-use self::table::Table;
-pub(super) use self::values::parse_time;
-use super::ids::Interner;
-use super::log::Recorder;
-use super::report::quoted;
+pub(crate) use self::arrow::is_decoding;
+pub use self::id_list::{IdKind, read_id_list};
+pub(super) use self::open::is_standard_input;
+use self::open::{Opened, Seekable};
+use self::sink::Sink;
+use self::table::{Found, Job};
+use self::text::Layout;
+pub(crate) use self::text::is_comment;
+pub(super) use self::times::{Instant, parse_time};
+use super::files::Files;
+use super::log::{Log, Recorder, expect_rows};
 use super::{Csr, FileReport, Ids, ReadOptions, Report};
 
-/// Reads all pairs of one file, unsplit: its users, its items, the users x items matrix and the report.
+/// Reads all pairs of a file or a folder of like files, unsplit: the users, the items, the users x items matrix and
+/// the report.
 pub fn read_pairs(path: impl AsRef<Path>, options: &ReadOptions) -> Result<(Ids, Ids, Csr, Report)> {
-    let mut reader = Reader::new(options);
-    reader.read(path.as_ref(), false)?;
-    let (log, mut report) = (reader.recorder.finish()?, reader.report);
+    let (mut reader, paths) = (Reader::new(options), Files::like(path.as_ref())?);
+    reader.read(&Vec::from_iter(paths.iter().map(|path| Input::File(path))), false)?;
+    let ends = [reader.rows(); 3];
+    let (log, _, mut report) = reader.finish(ends)?;
     ensure!(!log.pairs.is_empty(), "{}: there are no pairs{}", path.as_ref().display(), report.dropped_in_brief());
     let pairs = log.distinct(0..log.pairs.len(), &mut report);
     let none = Csr::empty(pairs.rows(), pairs.columns());
@@ -41,190 +49,106 @@ pub fn read_pairs(path: impl AsRef<Path>, options: &ReadOptions) -> Result<(Ids,
     Ok((log.users, log.items, pairs, report))
 }
 
-/// Reads a file with one id a line, in order. Blank lines are skipped, and an id may be quoted.
-pub fn read_id_list(path: impl AsRef<Path>) -> Result<Vec<Vec<u8>>> {
-    let read = || {
-        let mut lines = Text::open(path.as_ref())?.lines();
-        let (mut line, mut ids) = (Vec::new(), Vec::new());
-        while lines.next(&mut line)? {
-            let line = rows::trim(&line);
-            let inside = rows::unquoted(line);
-            ids.extend(Some(rows::trim(inside.as_deref().unwrap_or(line)).to_vec()).filter(|id| !id.is_empty()));
-        }
-        anyhow::Ok(ids)
-    };
-    read().with_context(|| path.as_ref().display().to_string())
+/// One source of rows.
+#[derive(Clone, Copy)]
+pub(super) enum Input<'a> {
+    File(&'a Path),
+    Batches(&'a [RecordBatch]),
 }
 
-/// Reads the files of one data set into one log.
+impl Input<'_> {
+    fn name(self) -> String {
+        match self {
+            Self::File(path) if is_standard_input(path) => "standard input".into(),
+            Self::File(path) => path.display().to_string(),
+            Self::Batches(_) => "the table".into(),
+        }
+    }
+}
+
+/// Reads the sources of one data set into one log.
 pub(super) struct Reader<'a> {
     options: &'a ReadOptions,
-    /// The layout of the training file, once that is read.
+    /// The layout of the first file of text, which settles what the others leave open.
     main: Option<Layout>,
-    pub recorder: Recorder,
-    pub report: Report,
+    pub sink: Sink,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(options: &'a ReadOptions) -> Self {
-        Self { options, main: None, recorder: Recorder::default(), report: Report::default() }
+        Self { options, main: None, sink: Sink::default() }
     }
 
-    /// Reads the training file.
-    pub fn read_main(&mut self, path: &Path, keep_times: bool) -> Result<()> {
-        self.main = Some(self.read_file(path, keep_times, true).with_context(|| path.display().to_string())?);
+    /// The interactions so far.
+    pub fn rows(&self) -> usize {
+        self.sink.kept.len()
+    }
+
+    /// The log, whose parts end at these rows, with the rows that were only seen, and the report.
+    pub fn finish(self, ends: [usize; 3]) -> Result<(Log, Recorder, Report)> {
+        self.sink.finish(ends, self.options)
+    }
+
+    /// Reads the training part.
+    pub fn read_main(&mut self, inputs: &[Input<'_>], needs_times: bool) -> Result<()> {
+        let rows = self.read_part(inputs, needs_times, true)?;
+        ensure!(rows > 0, "{}: there are no rows of data", inputs[0].name());
         Ok(())
     }
 
-    /// Reads a file of held-out pairs, which may be empty or have one row for each user.
-    pub fn read(&mut self, path: &Path, keep_times: bool) -> Result<()> {
-        self.read_file(path, keep_times, false).map(drop).with_context(|| path.display().to_string())
+    /// Reads a held-out part, which may be empty or have one row for each user.
+    pub fn read(&mut self, inputs: &[Input<'_>], needs_times: bool) -> Result<()> {
+        self.read_part(inputs, needs_times, false).map(drop)
     }
 
-    fn read_file(&mut self, path: &Path, keep_times: bool, is_main: bool) -> Result<Layout> {
-        let text = Text::open(path)?;
-        let sample = Sample::best(&text, self.options);
-        let dialect = sample.dialect;
-        let (layout, sample) = Layout::detect(sample, self.options, self.main.as_ref())?;
-        let mut body = Body { rows: Rows::new(text.lines(), dialect), layout: &layout, skipped: 0, count: 0 };
-        let separator = dialect.separator.name();
-        let form = if layout.table.is_some() {
-            let columns = self.read_table(&mut body, &sample, keep_times, is_main)?;
-            format!("a table separated by {separator}, with {columns}")
-        } else {
-            self.read_lists(&mut body, keep_times)?;
-            format!("adjacency lists separated by {separator}")
+    fn read_part(&mut self, inputs: &[Input<'_>], needs_times: bool, is_main: bool) -> Result<usize> {
+        let (mut total, mut first) = (0, None);
+        self.sink.unnamed_users = 0;
+        for &input in inputs {
+            let Found { form, rows, header } =
+                self.read_one(input, needs_times, is_main && total == 0).with_context(|| input.name())?;
+            // The user and the item may be found in a file of tags or clicks too, which is no part of the ratings.
+            let names = header.map(|header| {
+                header.fields().map(<[u8]>::to_ascii_lowercase).collect::<std::collections::BTreeSet<_>>()
+            });
+            if let Some(names) = names.filter(|_| rows > 0) {
+                let (other, known) = first.get_or_insert_with(|| (input.name(), names.clone()));
+                ensure!(*known == names, "{} has other columns than {other}; name the one file to read", input.name());
+            }
+            total += rows;
+            let form = if rows == 0 { "empty".to_owned() } else { form };
+            self.sink.report.files.push(FileReport { path: input.name(), form, rows });
+        }
+        Ok(total)
+    }
+
+    fn read_one(&mut self, input: Input<'_>, needs_times: bool, is_main: bool) -> Result<Found> {
+        let job = Job { options: self.options, needs_times, sink: &mut self.sink };
+        let path = match input {
+            Input::File(path) => path,
+            Input::Batches(all) => return arrow::read(job, "a table", |choose| arrow::Batches::in_memory(all, choose)),
         };
-        ensure!(body.count > 0 || !is_main, "the file has no rows of data");
-        if self.options.format.is_none() {
-            let [users, items] = self.recorder.ids()?;
-            doubts::check_ends(users)?;
-            [users, items].into_iter().try_for_each(doubts::check_not_rounded)?;
+        let (text, size) = match open::open(path)? {
+            Opened::Parquet(file) => return arrow::read(job, "Parquet", |choose| file.parquet(choose)),
+            Opened::Zip(Seekable::File(file)) => return sparse::read_npz(file, job),
+            Opened::Zip(Seekable::Memory(bytes)) => return sparse::read_npz(Cursor::new(bytes), job),
+            Opened::Text(text, size) => (text, size),
+        };
+        if let Some(size) = size.filter(|_| text.is_cut && job.options.conditions.is_empty()) {
+            // Later lines may be longer, so only half of the estimate is taken as sure.
+            let lines = memchr::memchr_iter(b'\n', &text.head).count() as u64;
+            expect_rows(size / text.head.len() as u64 * lines / 2)?;
         }
-        self.report.drop("title and comment lines", body.skipped);
-        let form = if body.count == 0 { "empty".to_owned() } else { form };
-        self.report.files.push(FileReport { path: path.display().to_string(), form, rows: body.count });
-        Ok(layout)
-    }
-
-    /// Returns the columns that were used, in words.
-    fn read_table(
-        &mut self,
-        body: &mut Body<impl BufRead>,
-        sample: &[Row],
-        keep_times: bool,
-        is_main: bool,
-    ) -> Result<String> {
-        let options = self.options;
-        let columns = body.layout.table.as_ref().expect("the layout is a table's");
-        let sibling = self.main.as_ref().and_then(|main| main.table.as_ref()).filter(|it| it.width == columns.width);
-        // A held-out file that was cut from the training file has that file's columns, but not its header.
-        let columns = sibling.filter(|_| columns.header.is_none()).unwrap_or(columns);
-        let mut table = Table::new(columns, sample, options, keep_times)?;
-        let told = options.format.is_some() || options.user_column.is_some() || options.item_column.is_some();
-        let guessed = !told && columns.header.is_none() && sibling.is_none();
-        if guessed {
-            doubts::check_column_order(sample, columns.width)?;
+        if json::starts(&text.head) {
+            return json::read(text.lines(), job);
         }
-
-        let mut users = Repeats::default();
-        body.for_each(|row| {
-            users.see(row.get(table.user));
-            table.take(row, &mut self.recorder)
-        })?;
-        if let Some(first) = sample.first().filter(|_| !users.found && options.format.is_none()) {
-            ensure!(
-                !(guessed && table.is_wide()),
-                "line {}: the rows have one width and no user repeats, as in {}. That could be a table, \
-                 adjacency lists or a catalogue; pass `format=table` or `format=adjacency`",
-                first.line,
-                first.listed()
-            );
-            if is_main {
-                doubts::check_one_row_each(sample, table.item, columns.header.is_some())?;
-            }
+        if sparse::starts_matrix_market(&text.head) {
+            return sparse::read_matrix_market(text.lines(), job);
         }
-        table.report_drops(&mut self.report);
-        Ok(table.describe())
-    }
-
-    fn read_lists(&mut self, body: &mut Body<impl BufRead>, keep_times: bool) -> Result<()> {
-        let (options, recorder) = (self.options, &mut self.recorder);
-        let pairs_before = recorder.len();
-        let (mut users, mut numbered) = (Repeats::default(), 0);
-        body.for_each(|row| {
-            ensure!(
-                !keep_times && !options.uses_columns(),
-                "expected a table with the columns that the flags need, found adjacency lists, which have only ids"
-            );
-            let user = row.get(0);
-            ensure!(!user.is_empty(), "expected a user first, found {}", row.listed());
-            row.check_on_one_line(0..row.width())?;
-            if options.format.is_none() {
-                doubts::check_list(row, &mut numbered)?;
-            }
-            users.see(user);
-            ensure!(
-                !users.found || options.format.is_some(),
-                "expected rows of one width, as in a table, or one row for each user, as in adjacency lists; found \
-                 many widths and a second row for {}. If that is right, pass `format=table` or `format=adjacency`",
-                quoted(user)
-            );
-            recorder.push_list(user, row.fields().skip(1).filter(|item| !item.is_empty()))
-        })?;
-        let after_lists = self.main.as_ref().is_some_and(|main| main.table.is_none());
-        ensure!(
-            body.count == 0 || recorder.len() > pairs_before || after_lists,
-            "expected a user and an item, separated by a comma, semicolon, tab, bar, spaces or \"::\"; \
-             found one field in every row"
-        );
-        Ok(())
-    }
-}
-
-/// The rows of a file that hold data.
-struct Body<'a, R> {
-    rows: Rows<R>,
-    layout: &'a Layout,
-    /// Title and comment lines so far.
-    skipped: usize,
-    /// Rows of data so far.
-    count: usize,
-}
-
-impl<R: BufRead> Body<'_, R> {
-    fn for_each(&mut self, mut take: impl FnMut(&Row) -> Result<()>) -> Result<()> {
-        let table = self.layout.table.as_ref();
-        let header = table.and_then(|table| table.header.as_ref()).map(|header| header.line);
-        while let Some(row) = self.rows.next()? {
-            let line = row.line;
-            ensure!(!row.broken, "line {line}: expected a closing quote and then a separator, found {}", row.listed());
-            if line <= self.layout.preamble_end || row.comment {
-                self.skipped += usize::from(Some(line) != header);
-            } else {
-                self.count += 1;
-                take(row).with_context(|| format!("line {line}"))?;
-            }
+        let (found, layout) = text::read(text, job, self.main.as_ref(), is_main)?;
+        if is_main {
+            self.main = Some(layout);
         }
-        Ok(())
-    }
-}
-
-/// Watches for the first id that comes twice.
-#[derive(Default)]
-struct Repeats {
-    seen: Interner,
-    found: bool,
-}
-
-impl Repeats {
-    #[inline]
-    fn see(&mut self, id: &[u8]) {
-        if !self.found {
-            let known = self.seen.ids.len();
-            if (self.seen.index(id) as usize) < known {
-                *self = Self { seen: Interner::default(), found: true };
-            }
-        }
+        Ok(found)
     }
 }

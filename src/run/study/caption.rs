@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::plan::{Kind, Study};
 use super::{Results, Row};
+use crate::data::spelling::printable;
 use crate::run::report::{n, source};
-use crate::serve::printable;
 use crate::train::Summary;
 
 /// One line of plain text.

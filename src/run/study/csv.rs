@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::table::{Form, POPULAR};
 use super::{Results, caption};
-use crate::data::spreadsheet_safe;
+use crate::data::spelling::spreadsheet_safe;
 
 impl Results {
     /// The table as CSV, unrounded, with each deviation in a column of its own. The caption is in the last column of

@@ -54,7 +54,7 @@ impl Reranking {
             let lists = (0..).zip(candidates.add(&mut block)?.chunks(CANDIDATES));
             let listed = lists.flat_map(|(row, list)| Hit::filled(list).iter().map(move |hit| (row, hit.item())));
             let excluded = block.rows(excluded);
-            let taken = Csr::from_pairs(excluded.rows(), excluded.columns(), excluded.pairs().chain(listed));
+            let taken = Csr::from_pairs(excluded.rows(), graph.pairs.columns(), excluded.pairs().chain(listed));
             hits.extend(block.best(Among::Eligible, &taken, k)?);
             Ok(())
         })?;

@@ -3,11 +3,40 @@
 use anyhow::{Result, bail, ensure};
 use bstr::ByteSlice;
 
-use super::rows::Row;
-use super::sample::{commonest, is_digits, mostly};
-use super::values::{is_date, looks_like_time, parse_number};
-use crate::data::Ids;
+use crate::data::read::row::Row;
+use crate::data::read::tally::{commonest, distinct, mostly};
+use crate::data::read::times::{is_date, looks_like_time};
+use crate::data::read::values::{is_digits, parse_number};
 use crate::data::report::quoted;
+use crate::data::{Format, Ids};
+use crate::options::Value;
+
+/// Advice that spells out each of these readings.
+pub fn readings(formats: &[Format]) -> String {
+    let line = |&format: &Format| format!("\n  `format={}`: {}", format.name(), Format::CHOICES[format as usize].1);
+    format!("Say which it is:{}", formats.iter().map(line).collect::<String>())
+}
+
+/// The error of a file that could have any of these forms.
+pub fn ambiguous(row: &Row, cause: &str, formats: &[Format]) -> anyhow::Error {
+    anyhow::anyhow!("line {}: {cause}: {}. {}", row.line, row.listed(), readings(formats))
+}
+
+/// Checks rows without a header for a first column that holds the same kind of id as the later ones.
+pub fn check_not_baskets(rows: &[Row]) -> Result<()> {
+    let later: foldhash::HashSet<&[u8]> = rows.iter().flat_map(|row| row.fields().skip(1)).collect();
+    let shared = rows.len() >= 5 && mostly(rows.iter(), |row| later.contains(row.get(0)));
+    let widths: foldhash::HashSet<usize> = rows.iter().map(Row::filled).collect();
+    // Numbers are shared by chance, and a rating may be missing, so it takes more than two widths to suspect them.
+    let words = || rows.iter().flat_map(Row::fields).all(|cell| parse_number(cell).is_none());
+    let repeats = || !distinct(rows.iter().map(|row| row.get(0)));
+    let third_is_shared = || mostly(values(rows, 2), |cell| rows.iter().any(|row| row.get(1) == cell));
+    if shared && repeats() && (widths.len() > 2 || words() && third_is_shared()) {
+        let cause = "the first column repeats, and holds the same ids as the others";
+        return Err(ambiguous(&rows[0], cause, &[Format::Baskets, Format::Adjacency, Format::Table]));
+    }
+    Ok(())
+}
 
 fn values(rows: &[Row], column: usize) -> impl Iterator<Item = &[u8]> + Clone {
     rows.iter().map(move |row| row.get(column)).filter(|value| !value.is_empty())
@@ -60,21 +89,6 @@ pub fn check_one_row_each(rows: &[Row], item: usize, has_header: bool) -> Result
     Ok(())
 }
 
-/// Checks for long numbers that a spreadsheet rounded to the form 9.78E+12, which merges distinct ids.
-pub fn check_not_rounded(ids: &Ids) -> Result<()> {
-    let rounded = |id: &&[u8]| matches!(id, [_, b'.' | b',', .., b'E', b'+', _, _]) && parse_number(id).is_some();
-    if ids.bytes().contains_str("E+")
-        && let Some(id) = ids.iter().find(rounded)
-    {
-        bail!(
-            "the id {} is a number that a spreadsheet has rounded; export the column as text, \
-             or pass `format` to read it as it is",
-            quoted(id)
-        );
-    }
-    Ok(())
-}
-
 /// Checks that the first user is not the rule under a header, and the last not a row of totals.
 pub fn check_ends(users: &Ids) -> Result<()> {
     let is_rule = |id: &&[u8]| id.len() >= 3 && id.iter().all(|byte| b"-=:+".contains(byte));
@@ -83,7 +97,10 @@ pub fn check_ends(users: &Ids) -> Result<()> {
     let last = users.len().checked_sub(1).map(|last| users.get(last as u32));
     match users.iter().next().filter(is_rule).or(last.filter(is_total)) {
         Some(id) => {
-            bail!("the row of user {} looks like a rule or a total; remove it, or pass `format` to keep it", quoted(id))
+            bail!(
+                "the row of user {} looks like a rule or a total; remove it, or pass `format=table` to keep it",
+                quoted(id)
+            )
         }
         None => Ok(()),
     }

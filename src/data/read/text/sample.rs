@@ -1,21 +1,22 @@
 //! The first rows of a file, and the separator that they show.
 
 use std::cmp::Reverse;
-use std::hash::Hash;
 
 use bstr::ByteSlice;
-use foldhash::HashMap;
 
-use super::columns;
 use super::lines::{Lines, Text};
-use super::rows::{Dialect, Row, Rows, Separator, unwrapped};
+use super::rows::{Dialect, Rows, Separator, unwrapped};
 use crate::data::ReadOptions;
+use crate::data::read::columns;
+use crate::data::read::row::Row;
+use crate::data::read::tally::{commonest, mostly};
+use crate::data::read::values::is_digits;
 
 /// The most rows in a sample.
-const ROWS: usize = 1000;
+const ROWS: usize = crate::data::read::table::SAMPLE_ROWS;
 
-/// The most rows above the data: titles, comments and the header.
-pub const PREAMBLE: usize = 50;
+/// The most rows above the data, beside comments: titles and the header.
+pub const PREAMBLE: usize = 60;
 
 /// The first rows of a file, as one dialect splits them.
 pub struct Sample {
@@ -39,8 +40,15 @@ impl Sample {
 
     fn take(text: &Text, dialect: Dialect) -> Self {
         let mut reader = Rows::new(Lines::new(text.head.as_slice()), dialect);
-        let mut rows: Vec<Row> = std::iter::from_fn(|| reader.next().ok()?.cloned()).take(ROWS + 1).collect();
-        if text.is_cut() && rows.len() > 1 {
+        let mut rows: Vec<Row> = Vec::new();
+        while let Some(row) = reader.next().ok().flatten().filter(|_| rows.len() <= ROWS) {
+            // Of a long run of comments, only the last can be a header.
+            if row.comment && rows.len() >= 10 && rows[rows.len() - 10..].iter().all(|row| row.comment) {
+                rows.remove(rows.len() - 10);
+            }
+            rows.push(row.clone());
+        }
+        if text.is_cut && rows.len() > 1 {
             rows.pop();
         }
         Self { dialect, rows }
@@ -91,22 +99,4 @@ impl Sample {
             below.is_none_or(|width| (header.filled()..=header.width()).contains(&width))
         })
     }
-}
-
-/// Whether more than half of `things` pass.
-pub fn mostly<T>(things: impl Iterator<Item = T>, test: impl Fn(T) -> bool) -> bool {
-    things.map(|thing| if test(thing) { 1 } else { -1 }).sum::<i64>() > 0
-}
-
-/// The most frequent value, the earliest of equals, and how often it occurs.
-pub fn commonest<T: Hash + Eq>(values: impl Iterator<Item = T>) -> (Option<T>, usize) {
-    let mut counts = HashMap::default();
-    for (at, value) in values.enumerate() {
-        counts.entry(value).or_insert((0, Reverse(at))).0 += 1;
-    }
-    counts.into_iter().max_by_key(|entry| entry.1).map_or((None, 0), |(value, (count, _))| (Some(value), count))
-}
-
-pub fn is_digits(text: &[u8]) -> bool {
-    !text.is_empty() && text.iter().all(u8::is_ascii_digit)
 }

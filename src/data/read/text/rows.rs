@@ -1,15 +1,14 @@
 //! From lines to rows of fields.
 
 use std::io::BufRead;
-use std::ops::Range;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use bstr::ByteSlice;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use super::lines::Lines;
 use crate::data::MAX_LINE;
-use crate::data::report::quoted;
+use crate::data::read::row::Row;
 
 /// What stands between fields. Where several fit a file equally well, the earliest here is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,72 +59,6 @@ pub struct Dialect {
     pub wrapped: bool,
 }
 
-/// The fields of one row.
-#[derive(Clone, Default)]
-pub struct Row {
-    text: Vec<u8>,
-    spans: Vec<Range<usize>>,
-    /// The line on which the row starts.
-    pub line: u64,
-    /// Whether the line began with `# ` or `% `, which is not part of the fields.
-    pub comment: bool,
-    /// Whether a quote was opened and not properly closed.
-    pub broken: bool,
-    /// Whether a quoted field goes on to a later line.
-    continued: bool,
-}
-
-impl Row {
-    /// The number of fields, empty ones included.
-    #[inline]
-    pub fn width(&self) -> usize {
-        self.spans.len()
-    }
-
-    /// The number of fields up to the last that is not empty.
-    #[inline]
-    pub fn filled(&self) -> usize {
-        (0..self.width()).rfind(|&column| !self.get(column).is_empty()).map_or(0, |last| last + 1)
-    }
-
-    /// A field without the white space around it; empty beyond the last.
-    #[inline]
-    pub fn get(&self, column: usize) -> &[u8] {
-        self.spans.get(column).map_or(&[], |span| trim(&self.text[span.clone()]))
-    }
-
-    /// The fields up to the last that is not empty.
-    pub fn fields(&self) -> impl Iterator<Item = &[u8]> + Clone {
-        (0..self.filled()).map(|column| self.get(column))
-    }
-
-    /// Checks columns of ids, in which a line break comes from a stray quote.
-    #[inline]
-    pub fn check_on_one_line(&self, columns: impl IntoIterator<Item = usize>) -> Result<()> {
-        if self.continued
-            && let Some(id) = columns.into_iter().map(|at| self.get(at)).find(|id| id.contains(&b'\n'))
-        {
-            bail!("expected an id on one line, found {}; is a quote misplaced?", quoted(id));
-        }
-        Ok(())
-    }
-
-    /// The first fields, for a message.
-    pub fn listed(&self) -> String {
-        let more = (self.filled() > 20).then(|| "...".to_owned());
-        self.fields().take(20).map(quoted).chain(more).collect::<Vec<_>>().join(", ")
-    }
-}
-
-/// Removes white space, such as the no-break spaces of a web page, from both ends.
-#[inline]
-pub fn trim(field: &[u8]) -> &[u8] {
-    match field {
-        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => field,
-        _ => field.trim_with(char::is_whitespace),
-    }
-}
-
 /// Whether a line is a comment. The space tells it from an id such as `#1001`.
 #[inline]
 pub fn is_comment(line: &[u8]) -> bool {
@@ -164,13 +97,17 @@ pub struct Rows<R> {
     row: Row,
     line: Vec<u8>,
     csv: csv_core::Reader,
+    /// The fields of the last row.
+    width: usize,
+    /// The rows so far that had separators and nothing else.
+    pub empty: usize,
 }
 
 impl<R: BufRead> Rows<R> {
     pub fn new(lines: Lines<R>, dialect: Dialect) -> Self {
         let terminator = csv_core::Terminator::Any(b'\n');
         let csv = ReaderBuilder::new().delimiter(dialect.separator.byte()).terminator(terminator).build();
-        Self { lines, dialect, row: Row::default(), line: Vec::new(), csv }
+        Self { lines, dialect, row: Row::default(), line: Vec::new(), csv, width: 0, empty: 0 }
     }
 
     #[inline]
@@ -189,22 +126,45 @@ impl<R: BufRead> Rows<R> {
                 self.line.retain(|&byte| byte != b'"');
             }
             self.dialect.separator.normalise(&mut self.line);
-            if !self.split_plain() {
-                self.split_quoted()?;
+            if !self.split_plain::<true>() {
+                if self.has_stray_quote()? {
+                    self.split_plain::<false>();
+                } else {
+                    self.split_quoted()?;
+                }
             }
             if self.dialect.separator == Separator::Blanks {
                 self.row.spans.retain(|span| !span.is_empty());
             }
             if self.row.broken || !self.row.get(0).is_empty() || self.row.filled() > 0 {
+                self.width = if self.row.comment { self.width } else { self.row.width() };
                 return Ok(Some(&self.row));
             }
+            self.empty += usize::from(self.row.width() > 1 && !self.row.comment);
         }
         Ok(None)
     }
 
-    /// Splits a line in place, unless it has a quote.
+    /// Whether a quote that the line leaves open is just text. Writers that use tabs, bars or colons seldom quote, so
+    /// it is if the line is a whole row without it, and so is the next.
+    fn has_stray_quote(&mut self) -> Result<bool> {
+        let (separator, width) = (self.dialect.separator, self.width);
+        let is_whole = |line: &[u8]| line.split(|&byte| byte == separator.byte()).count() == width;
+        let opens = |field: &[u8]| field.starts_with(b"\"") && closing_quote(&field[1..]).is_none();
+        if !matches!(separator, Separator::Tab | Separator::Bar | Separator::Colons)
+            || !is_whole(&self.line)
+            || !self.line.split(|&byte| byte == separator.byte()).any(opens)
+        {
+            return Ok(false);
+        }
+        let Some(mut next) = self.lines.peek()? else { return Ok(true) };
+        separator.normalise(&mut next);
+        Ok(is_whole(&next))
+    }
+
+    /// Splits a line in place, unless it has a quote and `QUOTES` count.
     #[inline]
-    fn split_plain(&mut self) -> bool {
+    fn split_plain<const QUOTES: bool>(&mut self) -> bool {
         let separator = self.dialect.separator.byte();
         let mut start = 0;
         self.row.spans.clear();
@@ -212,7 +172,7 @@ impl<R: BufRead> Rows<R> {
             if byte == separator {
                 self.row.spans.push(start..at);
                 start = at + 1;
-            } else if byte == b'"' {
+            } else if QUOTES && byte == b'"' {
                 return false;
             }
         }
@@ -223,9 +183,9 @@ impl<R: BufRead> Rows<R> {
 
     /// Splits a line as CSV, with any further lines that a quoted field spans.
     fn split_quoted(&mut self) -> Result<()> {
-        let Self { lines, dialect, row, line, csv } = self;
+        let Self { lines, dialect, row, line, csv, width, .. } = self;
         let separator = dialect.separator.byte();
-        let (mut start, mut end) = (0, 0);
+        let (mut start, mut end, mut lines_like_rows, mut other_lines) = (0, 0, 0, 0);
         row.spans.clear();
         csv.reset();
         loop {
@@ -242,6 +202,8 @@ impl<R: BufRead> Rows<R> {
                 if let ReadFieldResult::Field { record_end } = result {
                     row.spans.push(std::mem::replace(&mut start, end)..end);
                     if record_end {
+                        // Text of many lines does not have a row's number of separators in every one.
+                        row.broken = lines_like_rows > 1 && other_lines == 0;
                         return Ok(());
                     }
                 }
@@ -250,6 +212,8 @@ impl<R: BufRead> Rows<R> {
             row.continued = true;
             let more = end <= MAX_LINE && lines.next(line)?;
             dialect.separator.normalise(line);
+            let like_row = line.split(|&byte| byte == separator).count() == *width && *width > 1;
+            *if like_row { &mut lines_like_rows } else { &mut other_lines } += usize::from(!line.is_empty());
             let after_quote = closing_quote(line).and_then(|at| line.get(at + 1));
             if !more || after_quote.is_some_and(|&byte| byte != separator) {
                 row.spans.push(start..end);
