@@ -38,8 +38,8 @@ fn tsv_is_verbatim_or_refuses() {
 
 #[test]
 fn csv_turns_no_id_into_a_formula_and_loses_none() {
-    let guarded = ["=1+1", "+1", "-1+1", "@A1", "\t=1", " =1", "\r=1", "＝1", "'=1", "=\"a\",b"];
-    let plain = ["0070", "a;=1", "a,\"b\"\nc", "1+1"];
+    let guarded = ["=1+1", "+a", "-1+1", "@A1", "\t=1", " =1", "\r=1", "＝1", "'=1", "=\"a\",b"];
+    let plain = ["0070", "+1", "-7.5", "'tis", "a;=1", "a,\"b\"\nc", "1+1"];
     let ids: Vec<_> = guarded.iter().chain(&plain).map(|id| id.as_bytes()).collect();
     let out = written(Format::Csv, &ids).unwrap();
     let cells: Vec<_> = csv::Reader::from_reader(&out[..]).records().map(|row| row.unwrap()[0].to_owned()).collect();
