@@ -22,7 +22,7 @@ fn main() -> Result<()> {
     let absent = |user: u32| below(derive(1, 0), user, 10) == 0 && !data.train.row(user as usize).is_empty();
     let train = |pairs: Csr| -> Result<Model> {
         let test = Csr::empty(pairs.rows(), pairs.columns());
-        let data = Dataset { train: pairs, test, ..data.clone() };
+        let data = Dataset { train: pairs, test, evidence: Default::default(), ..data.clone() };
         Ok(Trainer::new(data, &settings, Hardware::default())?.train()?.model)
     };
     let (with, without) = (train(data.train.clone())?, train(data.train.filtered(|user, _| !absent(user)))?);

@@ -115,8 +115,6 @@ fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
     time("adam and tick", 7 * nodes * floats, checks::adam(backend, nodes * floats / 128, batch))?;
     time("scale", nodes * (floats + row), checks::scale(&scene))?;
     time("pool", nodes * (depth * row + floats), checks::pool(&scene))?;
-    time("square", 2 * nodes * row, checks::square(&scene))?;
-    time("blend", nodes * (depth * row + 2 * floats), checks::blend(&scene, Some(shape.layout.dim)))?;
 
     time("dropout", 2 * nodes * row, checks::dropout(&scene))?;
     let multiply = |name: &str, products: usize, checked: Checked<'_>| -> Result<()> {
@@ -133,13 +131,6 @@ fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
     multiply("contrast, in groups of 512", 3 * batch * 512.min(batch), checks::contrast(&scene, 512))?;
 
     let (dim, all) = (shape.layout.dim, (0..items as u32).collect::<Vec<_>>());
-    let block: Vec<u32> = (0..users.min(shape.layout.stride()) as u32).collect();
-    let scores: Vec<f32> = (0..(block.len() * items) as u32).map(|at| mgcf_engine::random::unit(3, at)).collect();
-    time(
-        "top_k_of_scores",
-        4 * scores.len(),
-        checks::top_k_of_scores(backend, &scores, &Csr::united_rows(&[&pairs], &block), config.k),
-    )?;
     // Random vectors of one length let no query stop early, so this is the slowest case.
     let vectors = padded(&(0..nodes).map(|node| pooled(&scene.layers, node)).collect::<Vec<_>>(), dim);
     let (queries, catalogue) = vectors.split_at(users * dim);

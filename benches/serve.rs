@@ -90,12 +90,23 @@ fn generate(users: usize, folder: &Path) -> Result<PathBuf> {
     let train = Synth { users, items, pairs: 40 * users, seed: 1 }.generate()?;
     let (none, numbers) = (Csr::empty(users, items), |count: usize| (0..count).map(|n| n.to_string()).collect::<Ids>());
     let (valid, test, report) = (none.clone(), none, Report::default());
-    let data =
-        Dataset { users: numbers(users), items: numbers(items), train, valid, test, seen: Default::default(), report };
+    let data = Dataset {
+        users: numbers(users),
+        items: numbers(items),
+        train,
+        valid,
+        test,
+        seen: Default::default(),
+        evidence: Default::default(),
+        report,
+    };
     let config = Settings::default().resolve(&data)?;
     let random = |key, rows: usize| (0..rows * config.dim()).map(|at| unit(key, at as u32) - 0.5).collect();
     let model = Model {
         blend: None,
+        evidence: Default::default(),
+        tables: Default::default(),
+        epochs: 1,
         embeddings: Embeddings {
             ego: random(1, users + items),
             weights: Vec::new(),

@@ -1,6 +1,5 @@
 // The one translation unit that build.rs compiles and embeds.
 #include "adam.cu"
-#include "blend.cu"
 #include "catalogue.cu"
 #include "clip.cu"
 #include "contrast.cu"

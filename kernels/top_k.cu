@@ -52,59 +52,6 @@ DEVICE void clear(u64* list, u32 k) {
     __syncwarp();
 }
 
-// Ranking given scores takes two launches. The first reads them all, and keeps the best hit of each segment of 32
-// items. The second then reads only the segments whose best is on the list, which are at most k.
-struct TopKOfScoresArgs {
-    Lists lists;
-    const float* scores;  // items x width
-    u64* bests;           // queries x segments
-    u32 items, width, segments, unused;
-};
-static_assert(sizeof(TopKOfScoresArgs) == 64);
-
-// Zero for NaN, and past the last item.
-DEVICE u64 hit_of(const TopKOfScoresArgs& args, u32 query, u32 item) {
-    const float score = item < args.items ? row_at(args.scores, item, args.width)[query] : NAN;
-    return score == score ? pack_hit(item, score) : 0;
-}
-
-// One thread for each segment and query. Neighbouring threads read neighbouring columns.
-KERNEL(best_of_segments, TopKOfScoresArgs, THREADS) {
-    const u32 query = thread_in_grid() % args.width, segment = thread_in_grid() / args.width;
-    if (query >= args.lists.queries || segment >= args.segments) return;
-    // The best is seldom excluded, so only it is looked up, and the search repeats below it if it is.
-    u64 best = ~0ull;
-    do {
-        const u64 above = best;
-        best = 0;
-#pragma unroll 8
-        for (u32 n = 0; n < 32; ++n) {
-            const u64 hit = hit_of(args, query, 32 * segment + n);
-            if (hit < above && hit > best) best = hit;
-        }
-    } while (best != 0 && is_excluded(args.lists, query, ~u32(best)));
-    row_at(args.bests, query, args.segments)[segment] = best;
-}
-
-// One warp for each query, in a block of its own, so that a few hundred queries reach every multiprocessor.
-KERNEL(top_k_of_scores, TopKOfScoresArgs, 32) {
-    const u32 query = blockIdx.x;
-    const u64* bests = row_at(args.bests, query, args.segments);
-    u64* list = row_at(args.lists.hits, query, args.lists.k);
-    clear(list, args.lists.k);
-    for (u32 segment = lane(); segment - lane() < args.segments; segment += 32) {
-        offer(args.lists, query, list, segment < args.segments ? bests[segment] : 0);
-    }
-    for (u32 first = 0; first < args.segments; first += 32) {
-        const u64 own = first + lane() < args.segments ? bests[first + lane()] : 0;
-        for (u32 open = __ballot_sync(FULL, own > list[args.lists.k - 1]); open; open &= open - 1) {
-            const u32 n = __ffs(open) - 1;
-            const u64 best = __shfl_sync(FULL, own, n), hit = hit_of(args, query, 32 * (first + n) + lane());
-            offer(args.lists, query, list, hit < best ? hit : 0);
-        }
-    }
-}
-
 struct TopKArgs {
     Lists lists;
     const float *queries, *lengths;

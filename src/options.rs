@@ -80,7 +80,7 @@ macro_rules! parsed {
     ($($type:ty),*) => {$(
         impl $crate::options::Value for $type {
             fn parse(text: &str) -> anyhow::Result<Self> {
-                Ok(text.parse()?)
+                text.parse().map_err(anyhow::Error::from)
             }
         }
     )*};

@@ -27,7 +27,7 @@ pub use layers::{Layers, Pooling};
 pub use layout::{BLOCK, Layout, MAX_CANDIDATES, MAX_DIM, MAX_LAYERS, MIN_TEMPERATURE, PANEL, Precision};
 pub use memory::{ExitWhenFull, Memory, SMALLER, Tally};
 pub use ops::{Addend, Clip, Contrast, Listed, Loss, Output, Propagate, Rince, Sample, Side, Skip, TopK};
-pub use ranking::{Affine, Catalogue, Hit, Mix, Vectors};
+pub use ranking::{Catalogue, Hit, Vectors};
 
 /// A device that can train and rank.
 pub trait Backend: Memory + Send + Sync + 'static {
@@ -172,16 +172,6 @@ pub trait Backend: Memory + Send + Sync + 'static {
 
     /// The best items for each query by dot product, summed in the order of the columns.
     fn top_k(&self, queries: &Vectors<Self>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()>;
-
-    /// The best items in the first columns of an items × `width` block of scores, where `width` is a multiple of
-    /// 16. A score that is NaN enters no list.
-    fn top_k_of_scores(&self, scores: &Self::Buffer<f32>, width: usize, op: TopK<'_, Self>) -> Result<()>;
-
-    /// The square of every value.
-    fn square(&self, input: &Rows<Self>, output: &mut Rows<Self>) -> Result<()>;
-
-    /// Every item's blended score for a block of queries.
-    fn blend(&self, op: Mix<'_, Self>) -> Result<()>;
 
     /// Adds `words`, a multiple of 64 of them, to `sum`, `passes` times over. Its speed is the device's ceiling.
     fn sweep(&self, words: &Self::Buffer<u32>, passes: usize, sum: &mut Self::Buffer<u32>) -> Result<()>;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
-use super::{Backend, Memory, Rows};
+use super::{Backend, Memory};
 
 /// Rows of f32 values, with their lengths.
 pub struct Vectors<M: Memory> {
@@ -36,38 +36,6 @@ pub struct Catalogue<M: Memory> {
     pub panels: M::Buffer<f32>,
     /// For each panel, a length that no vector from there on reaches, with room for rounding.
     pub bounds: M::Buffer<f32>,
-}
-
-/// The arguments of [`Backend::blend`](super::Backend::blend), which computes for each item `i` and column `c`
-///
-/// `scores[i][c] = scales[c] × Σ weights[t] × roots[i] × terms[t][i][c] + items[i] · queries[·][c] + biases[i]`.
-pub struct Mix<'a, M: Memory> {
-    /// From one to [`MAX_LAYERS`](super::MAX_LAYERS) + 1 matrices, with a row for each item.
-    pub terms: &'a [Rows<M>],
-    /// One for each item.
-    pub roots: &'a M::Buffer<f32>,
-    /// One for each term.
-    pub weights: &'a [f32],
-    /// Whether the first term, with its root, counts by its square root.
-    pub rooted: bool,
-    /// One for each column.
-    pub scales: &'a M::Buffer<f32>,
-    /// Without it, a score is the first sum alone.
-    pub affine: Option<Affine<'a, M>>,
-    /// Receives items × stride scores.
-    pub scores: &'a mut M::Buffer<f32>,
-}
-
-/// The part of a [`Mix`] that does not come from the graph.
-pub struct Affine<'a, M: Memory> {
-    /// The length of a vector, which may be zero.
-    pub dim: usize,
-    /// dim × stride: a vector in each column.
-    pub queries: &'a M::Buffer<f32>,
-    /// items × dim.
-    pub items: &'a M::Buffer<f32>,
-    /// One for each item.
-    pub biases: &'a M::Buffer<f32>,
 }
 
 /// An item and its score, packed so that the better hit is the larger number: the higher score, and then the lower

@@ -156,8 +156,7 @@ impl<'a, B: Backend> Transcript<'a, B> {
         let (backend, layout, inputs) = (self.backend, layers.layout(), [layers.rows()[0], layers.rows()[1]]);
         let (roots, mut rows) = (&layers.graph.roots, Rows::several(backend, 3, NODES, layout)?);
         let [out, on_first, on_second] = rows.get_disjoint_mut([0, 1, 2])?;
-        backend.square(inputs[0], out)?;
-        self.note_rows("square", out)?;
+        backend.scale(layers.graph, &backend.upload(&drawn(6, NODES * layout.stride()))?, out)?;
         backend.dropout(0.5, 3, clock, out)?;
         self.note_rows("dropout", out)?;
         backend.clip(Clip { layers, limit: 0.01, gradients: None, reach: &mut backend.zeros(NODES)?, out })?;
@@ -199,19 +198,7 @@ impl<'a, B: Backend> Transcript<'a, B> {
             first: 0,
             scratch: &mut backend.zeros(2 * BATCH)?,
         })?;
-        self.note_rows("contrast", pulls)?;
-
-        let (scales, scores) = (&backend.upload(&[2.0; DIM])?, &mut backend.zeros(NODES * DIM)?);
-        backend.blend(Mix {
-            terms: &rows[..1],
-            roots,
-            weights: &[0.5],
-            rooted: false,
-            scales,
-            affine: None,
-            scores,
-        })?;
-        self.note("blend", F32, scores)
+        self.note_rows("contrast", pulls)
     }
 
     /// Values are multiples of 1/16, so that every sum is exact and the lists must be equal.
@@ -226,8 +213,6 @@ impl<'a, B: Backend> Transcript<'a, B> {
         self.note("arrange", Kind::Exact, &panels)?;
 
         let (excluded, hits) = (&Lists::upload(backend, seen)?, &mut backend.zeros(USERS * k)?);
-        backend.top_k_of_scores(&values, DIM, TopK { excluded, k, hits })?;
-        self.note("top_k_of_scores", Kind::Exact, hits)?;
         let catalogue = Catalogue { count: ITEMS, dim: DIM, items, panels, bounds: backend.upload(&[8.0])? };
         backend.top_k(&Vectors { dim: DIM, values, lengths }, &catalogue, TopK { excluded, k, hits })?;
         self.note("top_k", Kind::Exact, hits)

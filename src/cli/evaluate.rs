@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::data::{ReadOptions, read_pairs};
+use crate::data::{ReadOptions, Rows};
 use crate::fs;
 use crate::metrics::UserScores;
 use crate::model::Model;
@@ -72,14 +72,14 @@ fn evaluate(args: &Args) -> Result<(Vec<usize>, Evaluation)> {
     let evaluator = match &args.test_file {
         None => Evaluator::new(&model)?,
         Some(file) => {
-            let (users, items, pairs, report) = read_pairs(file, &args.read)?;
+            let (evaluator, report) = Evaluator::with_rows(&model, &Rows::Path(file.clone()), &args.read)?;
             note(report);
-            Evaluator::with_pairs(&model, &users, &items, &pairs).with_context(|| file.display().to_string())?
+            evaluator
         }
     };
     let ks = evaluator.lengths(&args.k);
     let held_out = evaluator.held_out();
-    describe(held_out);
+    describe(held_out, model.blend.is_some());
     let device = open_device(*args.hardware, &model, held_out.users)?;
     let Some((file, format)) = per_user else { return evaluator.score(&device, &ks).map(|scores| (ks, scores)) };
     let mut scores = None;
@@ -87,14 +87,21 @@ fn evaluate(args: &Args) -> Result<(Vec<usize>, Evaluation)> {
     Ok((ks, scores.context("nothing was scored")?))
 }
 
-fn describe(held_out: HeldOut) {
+fn describe(held_out: HeldOut, blends: bool) {
     let n = |count: usize| HumanCount(count as u64);
     note(format_args!("Scoring  {} pairs of {} users", n(held_out.pairs), n(held_out.users)));
     for (what, count) in [
         ("pairs left out because the model trained on them", held_out.trained_pairs),
         ("pairs left out because they are the model's validation pairs", held_out.valid_pairs),
-        ("users without a training pair, who score zero", held_out.cold_users),
-        ("pairs whose item has no training pair, which are misses", held_out.cold_item_pairs),
+        (
+            if blends {
+                "users without a pair, who are scored on the fallback"
+            } else {
+                "users without a training pair, who score zero"
+            },
+            held_out.cold_users,
+        ),
+        ("pairs whose item has no training pair, which only tags can reach", held_out.cold_item_pairs),
     ] {
         if count > 0 {
             note(format_args!("Note     {what}: {}", n(count)));

@@ -37,5 +37,5 @@ pub fn run(args: Args) -> Result<()> {
             note(format_args!("Note     {what} without a training pair, whose rows are zero: {count}"));
         }
     }
-    paths.iter().try_for_each(|path| Ok(writeln!(super::stdout(), "{}", super::shown(&path))?))
+    paths.iter().try_for_each(|path| Ok(writeln!(super::stdout(), "{}", super::shown(path))?))
 }

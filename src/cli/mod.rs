@@ -17,6 +17,7 @@ mod study;
 mod sweep;
 mod synth;
 mod train;
+mod update;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -33,6 +34,8 @@ use crate::error::{Interrupted, Invalid, as_flags};
 enum Command {
     /// Train a model, stopping on validation, and score it on test
     Train(Box<train::Args>),
+    /// Add new rows to a model, and train it briefly
+    Update(update::Args),
     /// Score a model on held-out pairs, beside the most popular items
     Evaluate(evaluate::Args),
     /// List the best items for users, or for a history of items
@@ -57,7 +60,7 @@ enum Command {
 
 /// Lists the settings that shape the run, and not the model, under a heading of their own.
 fn group_run_flags(command: clap::Command) -> clap::Command {
-    let of_run = ["epochs", "patience", "eval_every", "k", "seed", "refit"];
+    let of_run = ["epochs", "patience", "eval_every", "k", "seed", "refit", "forget"];
     command.mut_args(|flag| match flag.get_help_heading() {
         Some("Model") if of_run.contains(&flag.get_id().as_str()) => flag.help_heading("Run"),
         _ => flag,
@@ -102,6 +105,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     let matches = command.mut_subcommands(group_run_flags).get_matches_from(args);
     let result = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Command::Train(args) => train::run(*args),
+        Command::Update(args) => update::run(args),
         Command::Evaluate(args) => evaluate::run(args),
         Command::Recommend(args) => recommend::run(args),
         Command::Similar(args) => similar::run(args),

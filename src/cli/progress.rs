@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::config::{Config, Optimizer, Preset, Stopping};
+use crate::config::{Config, Optimizer, Stopping};
 use crate::metrics::Metrics;
 use crate::train::Choice;
 use crate::train::Epoch;
@@ -29,11 +29,10 @@ pub fn settings(config: &Config) -> String {
     let Config { optimizer: Optimizer { batch, lr, .. }, l2, valid_users, .. } = config;
     let Stopping { epochs, patience, eval_every } = config.stopping;
     let (dim, layers, candidates) = (config.dim(), config.layers(), config.negatives.candidates());
-    let filter = config.hops().map(|hops| format!("a graph filter of degree {hops}"));
     if !config.trains() {
-        return format!("{}, without training", filter.unwrap_or_default());
+        return format!("{}, without training", config.model.name());
     }
-    let blend = filter.map(|filter| format!("; then a blend with {filter}")).unwrap_or_default();
+    let blend = if config.second_stage.is_some() { "; then a second stage" } else { "" };
     let end = match valid_users {
         0 => format!("{epochs} epochs"),
         _ => format!(
@@ -86,9 +85,6 @@ impl Progress {
                 if config.valid_users < data.valid_users {
                     note("Note     validation uses a fixed sample of the users, so that it does not outweigh training");
                 }
-                if config.preset == Preset::Best && config.hops().is_none() {
-                    note("Note     the score is not blended: --hops is 0, or was not given and the users are too many");
-                }
                 note(format_args!("Device   {device}\nMemory   about {} beside the data", DecimalBytes(memory)));
                 self.validation.clear();
                 self.bar.reset();
@@ -100,15 +96,20 @@ impl Progress {
             }
             Event::Stepped { done, expected } => self.advance(done, expected),
             Event::Epoch(epoch) => self.end_epoch(&epoch),
-            Event::Blending { done, lists } => self.rank("choosing the score on validation", done, lists, "lists"),
-            Event::Blended(Choice { blend, valid }) => {
+            Event::Blending { done, lists } => {
+                self.rank("fitting the second stage on validation", done, lists, "lists")
+            }
+            Event::Blended(choice) => {
+                let Choice { blend, valid, sources, .. } = *choice;
+                let evidence = if sources.is_empty() {
+                    "fixed weights".into()
+                } else {
+                    Vec::from_iter(sources.into_keys()).join(", ")
+                };
+                let reranked = if blend.is_some_and(|blend| blend.reranker.is_some()) { "; reranked" } else { "" };
                 let scores =
                     valid.as_ref().map(|valid| format!("; valid {}", headline(valid, self.k))).unwrap_or_default();
-                self.line(match blend {
-                    Some(blend) if blend.reranker.is_some() => format!("Score    {blend}; reranked{scores}"),
-                    Some(blend) => format!("Score    {blend}{scores}"),
-                    None => "Score    the learned one alone, as no blend is clearly better on validation".into(),
-                });
+                self.line(format!("Score    {evidence}{reranked}{scores}"));
             }
             Event::Testing { done, users } => self.rank("scoring the test pairs", done, users, "users"),
         }

@@ -1,15 +1,18 @@
 //! What the commands that use a trained model share.
 
+use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use crate::backend::Device;
+use crate::data::{Condition, IdKind, Ids, read_id_list};
 use crate::fs;
 use crate::model::Model;
 use crate::run::ensure_spares;
-use crate::serve::{Format, List, Subject, device_for, write_lists};
+use crate::serve::{Filter, Format, List, Subject, device_for, named, write_lists};
 use crate::train::Hardware;
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use bstr::BStr;
 use clap::builder::RangedU64ValueParser;
 use indicatif::HumanCount;
 
@@ -30,6 +33,33 @@ pub struct Output {
     /// The form of the output [default: as --out ends; a table on a terminal; otherwise jsonl]
     #[arg(long, value_parser = choice::<Format>())]
     format: Option<Format>,
+}
+
+/// Which items may be listed.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Items")]
+pub struct FilterArgs {
+    /// List only the items in this file, which has one id a line
+    #[arg(long, value_name = "ITEMS_FILE")]
+    only: Option<PathBuf>,
+    /// List only items with one of these values in the catalogue, such as genre=Comedy; may be repeated
+    #[arg(long, value_name = "COLUMN=VALUES")]
+    only_where: Vec<Condition>,
+    /// List none of the items in this file
+    #[arg(long, value_name = "ITEMS_FILE")]
+    except: Option<PathBuf>,
+}
+
+impl FilterArgs {
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.only.iter().chain(&self.except)
+    }
+
+    pub fn read(&self, model: &Model) -> Result<Filter> {
+        let only = self.only.as_deref().map(|file| ids(&[], Some(file), IdKind::Item, &model.items)).transpose()?;
+        let except = self.except.as_deref().map(|file| read_id_list(file, IdKind::Item, &model.items)).transpose()?;
+        Ok(Filter { only, only_where: self.only_where.clone(), except: except.unwrap_or_default() })
+    }
 }
 
 /// A checked place for lists.
@@ -93,8 +123,22 @@ pub fn open_device(hardware: Hardware, model: &Model, queries: usize) -> Result<
 }
 
 /// Ids from the command line, without the white space around them, as in files.
-pub fn typed_ids(given: &[std::ffi::OsString], known: &crate::data::Ids) -> Vec<Vec<u8>> {
+fn typed_ids(given: &[OsString], known: &Ids) -> Vec<Vec<u8>> {
     use bstr::ByteSlice;
     let trimmed = |id| if known.find(id).is_some() { id } else { id.trim_with(char::is_whitespace) };
     given.iter().map(|id| trimmed(id.as_encoded_bytes()).to_vec()).collect()
+}
+
+/// The ids in a file if one is named, and otherwise those of a flag.
+pub fn ids(given: &[OsString], file: Option<&Path>, kind: IdKind, known: &Ids) -> Result<Vec<Vec<u8>>> {
+    let Some(file) = file else { return Ok(typed_ids(given, known)) };
+    let ids = read_id_list(file, kind, known)?;
+    ensure!(!ids.is_empty(), "{} holds no ids", file.display());
+    Ok(ids)
+}
+
+pub fn note_ids(what: &str, ids: &[&BStr]) {
+    if !ids.is_empty() {
+        note(format_args!("Note     {what}: {}", named(ids)));
+    }
 }

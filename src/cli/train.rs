@@ -27,8 +27,8 @@ pub struct Args {
     /// Start from an earlier model; no pair that it trained on is held out
     #[arg(long, value_name = "RUN")]
     init: Option<PathBuf>,
-    /// Train the model to serve, on everything: --split 9:1:0 --refit
-    #[arg(long = "final", conflicts_with = "split")]
+    /// Train the model to serve, on everything: no test part, and --refit
+    #[arg(long = "final", conflicts_with_all = ["split", "test_from"])]
     is_final: bool,
     /// Replace the run in --out; its model stays until the new one is complete
     #[arg(long, requires = "out")]
@@ -98,23 +98,35 @@ fn print_scores(summary: &Summary) -> Result<()> {
     let (mut out, k) = (super::stdout(), summary.config.k);
     let (best, epochs, seconds) = (summary.best_epoch, summary.epochs.len(), summary.seconds);
     match summary.valid {
-        _ if !summary.config.trains() => writeln!(out, "Scored   in {seconds:.1} s; a filter needs no training")?,
+        _ if !summary.config.trains() => writeln!(out, "Scored   in {seconds:.1} s; this model needs no training")?,
         Some(_) => {
             writeln!(out, "Trained  {epochs} epochs in {seconds:.1} s; the best on validation was epoch {best}")?
         }
         None => writeln!(out, "Trained  {epochs} epochs in {seconds:.1} s")?,
     }
-    for (part, model, unblended, popular) in [
-        ("Valid", &summary.valid, &summary.valid_unblended, &summary.valid_popularity),
-        ("Test", &summary.test, &summary.test_unblended, &summary.test_popularity),
-    ] {
+    let parts = [
+        ("Valid", &summary.valid, &summary.valid_unblended, &summary.valid_popularity, &summary.valid_groups),
+        ("Test", &summary.test, &summary.test_unblended, &summary.test_popularity, &summary.test_groups),
+    ];
+    for (part, model, unblended, popular, groups) in parts {
         let Some((model, popular)) = model.as_ref().zip(popular.as_ref()) else {
             writeln!(out, "{part:<8} no pairs were held out")?;
             continue;
         };
+        let recall = format!("recall@{k}");
+        let rivals = summary
+            .baselines
+            .iter()
+            .filter_map(|it| Some((it.model.name(), if part == "Test" { &it.test } else { &it.valid }.as_ref()?)));
+        let best = rivals.max_by(|a, b| a.1[&recall].total_cmp(&b.1[&recall]));
+        let (rival, scores) =
+            best.map_or(("most popular".into(), popular), |(name, scores)| (format!("best baseline, {name}"), scores));
         let unblended =
             unblended.as_ref().map(|scores| format!("unblended: {}; ", headline(scores, k))).unwrap_or_default();
-        writeln!(out, "{part:<8} {}  ({unblended}most popular: {})", headline(model, k), headline(popular, k))?;
+        writeln!(out, "{part:<8} {}  ({unblended}{rival}: {})", headline(model, k), headline(scores, k))?;
+        for (name, scores) in groups.iter().filter(|_| groups.len() > 1) {
+            writeln!(out, "         {}  {} ({} users)", headline(scores, k), name.replace('_', " "), scores["users"])?;
+        }
     }
     Ok(())
 }

@@ -56,8 +56,12 @@ impl Settings {
         within("clip", self.clip, 1e-30..=1e30)?;
         within("neighbours", self.neighbours, 1..=1024)?;
         ensure!(
-            self.rerank != Some(true) || self.hops.map_or(self.preset == Preset::Best, |hops| hops > 0),
-            "`rerank` reorders the lists of a blend; use `preset=best` or `hops`"
+            self.rerank != Some(true) || self.resolve_hops().is_some(),
+            "`rerank` reorders the lists of the second stage; use `blend=true`"
+        );
+        ensure!(
+            self.blend != Some(false) || self.hops.is_none_or(|hops| hops == 0),
+            "`hops` belongs to the second stage, which `blend=false` turns off"
         );
         let (dim, layers) = (self.dim.unwrap_or(64), self.layers.unwrap_or(3));
         ensure!(
@@ -108,8 +112,10 @@ impl Settings {
     /// says what the model does anyway, such as one candidate, is kept.
     pub fn for_model(&self, model: ModelKind) -> (Self, Vec<&'static str>) {
         let (mut kept, mut unused) = (Self { model, ..self.clone() }, Vec::new());
-        if model == ModelKind::Filter {
+        if !model.trains() {
             unused.extend(kept.drop_training());
+            unused.extend(kept.blend.take_if(|blend| !*blend).map(|_| "blend"));
+            unused.extend(kept.hops.take_if(|_| model.is_baseline()).map(|_| "hops"));
         }
         let contrast = kept.has_contrast();
         let rince = model == ModelKind::Mgcf && !contrast;

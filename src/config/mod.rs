@@ -5,6 +5,7 @@ mod preset;
 mod record;
 mod settings;
 
+pub(crate) use preset::with_negative;
 use serde::{Deserialize, Serialize};
 pub use settings::{Draw, ModelKind, NegativeKind, Preset, Settings};
 
@@ -13,7 +14,7 @@ use crate::backend::{Form, Layout};
 
 /// The highest degree of the graph filter.
 pub const MAX_HOPS: usize = 4;
-/// Fewer validation users than this cannot show that a blend gains.
+/// Fewer validation users than this cannot fit a blend for embeddings that need one.
 pub(crate) const FEWEST_USERS: usize = 30;
 
 /// Every setting, resolved and checked. In JSON it is flat, with the names of [`Settings`].
@@ -39,7 +40,7 @@ pub struct Config {
     pub optimizer: Optimizer,
     /// When they end.
     pub stopping: Stopping,
-    /// What the run tries to fit on validation afterwards.
+    /// What the run fits on validation afterwards.
     pub second_stage: Option<SecondStage>,
     /// The users that validation scores: all who have a validation pair, or on large data a fixed sample.
     pub valid_users: usize,
@@ -150,10 +151,10 @@ pub struct Stopping {
     pub eval_every: usize,
 }
 
-/// A blend of the embeddings' score with a graph filter.
+/// A blend of the embeddings' score with all other evidence.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SecondStage {
-    /// The degree of the filter.
+    /// The depth of its walks on the graph.
     pub hops: usize,
     /// Whether a reranker is tried on the blend.
     pub rerank: bool,
@@ -202,7 +203,7 @@ impl Config {
         self.dim() * if self.encoder() == Some(Encoder::Ngcf) { self.layers() + 1 } else { 1 }
     }
 
-    /// The degree of the graph filter that the run tries to blend in.
+    /// The depth of the second stage's walks on the graph.
     pub fn hops(&self) -> Option<usize> {
         self.second_stage.map(|stage| stage.hops)
     }

@@ -4,19 +4,26 @@ use anyhow::{Context, Result, ensure};
 
 use super::record::{RINCE, Record};
 use super::{Config, Draw, FEWEST_USERS, ModelKind, Precision, Preset, Settings};
-use crate::data::{Csr, Dataset};
+use crate::data::{Csr, Dataset, Timing};
 use crate::error::Invalid;
 
-/// The hops of the `best` preset, and the most users that it affords them to. Filtering for everyone costs
-/// users × pairs and training only pairs, so beyond these sizes the filter would outweigh training.
-const AFFORDABLE: [(usize, usize); 2] = [(3, 150_000), (1, 300_000)];
-
 impl Settings {
-    fn resolve_hops(&self, data: &Dataset) -> Option<usize> {
-        let users = data.train.occupied_rows().len();
-        let affordable = AFFORDABLE.iter().find(|&&(_, most)| users <= most).map_or(0, |&(hops, _)| hops);
-        let preset = if self.preset == Preset::Best { affordable } else { 0 };
-        Some(self.hops.unwrap_or(preset.max(usize::from(self.model == ModelKind::Filter)))).filter(|&hops| hops > 0)
+    /// The same settings for a study, which scores embeddings alone unless it is asked for more.
+    pub fn as_in_papers(&self) -> Self {
+        let plain =
+            self.model.trains() && self.preset == Preset::Auto && self.hops.is_none() && self.rerank != Some(true);
+        Self { blend: self.blend.or(plain.then_some(false)), ..self.clone() }
+    }
+
+    /// The hops of the second stage, if there is one.
+    pub(super) fn resolve_hops(&self) -> Option<usize> {
+        let usual = match self.preset {
+            Preset::Best if !self.model.is_baseline() => 3,
+            _ if self.model.trains() => 2,
+            _ => 1,
+        };
+        let blends = self.hops.map_or(self.preset != Preset::Paper || !self.model.trains(), |hops| hops > 0);
+        self.blend.unwrap_or(blends).then(|| self.hops.unwrap_or(usual))
     }
 
     /// Fills in the preset's values for this data.
@@ -25,21 +32,30 @@ impl Settings {
         let items = data.train.occupied_columns().len();
         ensure!(!data.train.is_empty(), "there are no training pairs");
         let pairs = with_negative(&data.train);
+        // Trends are of the latest period, so embeddings that have not seen it would be of no use beside them.
+        let has_trends = matches!(data.evidence.timing, Timing::Cutoff { .. });
+        let refit = self.refit || has_trends && self.resolve_hops().is_some();
         // A refit has more pairs, and so can have fewer with a negative.
-        let fewest = if self.refit { pairs.min(with_negative(&data.train.union(&data.valid))) } else { pairs };
-        let learns = fewest > 0 || self.model == ModelKind::Filter;
+        let fewest = if refit { pairs.min(with_negative(&data.train.union(&data.valid))) } else { pairs };
+        let learns = fewest > 0 || !self.model.trains();
         ensure!(learns, "every user has every item, so there is no negative to learn from, and nothing to recommend");
 
         // Ranking one user costs about as much as training on items / 2,000 pairs.
         let affordable = (pairs.saturating_mul(2000) / items).clamp(5000, 50_000);
         let valid_users = data.valid.occupied_rows().len().min(affordable);
-        let (model, hops) = (self.model, self.resolve_hops(data));
+        let (model, hops) = (self.model, self.resolve_hops());
+        let repeats = data.evidence.rules.repeats;
+        ensure!(model != ModelKind::Trending || has_trends, "trending needs a column of times, and `split_by=cutoff`");
+        ensure!(
+            model != ModelKind::BuyAgain || repeats,
+            Invalid("buy-again lists what users have had, so it needs `repeats`".into())
+        );
         // The in-batch term's embeddings rank well only in a fitted blend. Without one, `best` trains as `auto` does.
         let unfitted = self.preset == Preset::Best && (hops.is_none() || valid_users < FEWEST_USERS);
         let training = Self { preset: if unfitted { Preset::Auto } else { self.preset }, ..self.clone() };
         let fits = self.rerank != Some(true) || valid_users > 0;
         ensure!(fits, Invalid("`rerank` is fitted on validation pairs, and there are none".into()));
-        let plain = Self { hops: Some(1), ..training.clone() };
+        let plain = Self { rerank: None, ..training.clone() };
         plain.check().context("without validation to fit a blend on, `preset=best` trains as `preset=auto` does")?;
         let (mixup, contrast) = (training.mixes(), training.has_contrast());
         let preset = match training.preset {
@@ -71,7 +87,7 @@ impl Settings {
             clip: self.clip.unwrap_or(4.0),
             neighbours: self.neighbours.unwrap_or(preset.neighbours),
             hops,
-            rerank: valid_users > 0 && self.rerank.unwrap_or(true),
+            rerank: valid_users > 0 && self.rerank.unwrap_or(self.preset == Preset::Best || self.hops.is_some()),
             precision: self.precision.unwrap_or(Precision::Mixed),
             epochs: self.epochs.unwrap_or(preset.epochs),
             patience: self.patience.unwrap_or(preset.patience),
@@ -79,9 +95,9 @@ impl Settings {
             valid_users,
             k: self.k.unwrap_or(20),
             seed: self.seed,
-            refit: self.refit && valid_users > 0,
+            refit: refit && valid_users > 0,
         };
-        if model == ModelKind::Filter {
+        if !model.trains() {
             return Ok(Record { epochs: 0, batch: 0, lr: 0.0, l2: 0.0, mixup: false, rerank: false, ..record }.into());
         }
         let config = Config::from(record);
@@ -99,7 +115,7 @@ impl Settings {
 }
 
 /// The pairs of users who lack some item.
-fn with_negative(pairs: &Csr) -> usize {
+pub(crate) fn with_negative(pairs: &Csr) -> usize {
     let items = pairs.occupied_columns().len();
     (0..pairs.rows()).map(|user| pairs.row(user).len()).filter(|&count| count < items).sum()
 }
@@ -215,24 +231,5 @@ impl Defaults {
             eval_every: 6,
             ..Self::auto(model, false, true, counts)
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::data::{Csr, Split};
-
-    #[test]
-    fn more_users_get_fewer_hops_unless_they_are_asked_for() -> anyhow::Result<()> {
-        let mut data = Dataset::from_pairs([("a", "x")], &Split::default())?;
-        let best = Settings { preset: Preset::Best, ..Settings::default() };
-        for (users, hops) in [(150_000, Some(3)), (150_001, Some(1)), (300_001, None)] {
-            data.train = Csr::from_pairs(users, 1, (0..users as u32).map(|user| (user, 0)));
-            assert_eq!(best.resolve_hops(&data), hops);
-        }
-        assert_eq!(Settings { hops: Some(2), ..best.clone() }.resolve_hops(&data), Some(2));
-        assert_eq!(Settings { model: ModelKind::Filter, ..best }.resolve_hops(&data), Some(1));
-        Ok(())
     }
 }

@@ -69,7 +69,7 @@ impl From<Record> for Config {
             ModelKind::Pinsage => Some(Encoder::PinSage { neighbours }),
             ModelKind::Sgl => Some(Encoder::Sgl { dropout, contrast: info_nce }),
             ModelKind::Gtn => Some(Encoder::Gtn { dropout, clip }),
-            ModelKind::Filter => None,
+            _ => None,
         };
         let contrast = match model {
             _ if model.is_light() && info_nce.weight > 0.0 => Contrast::InBatch(info_nce),

@@ -24,10 +24,33 @@ choice! {
         Gtn = "gtn",
         /// A graph filter over each user's history, which needs no training
         Filter = "filter",
+        /// A baseline: the items with the most users
+        Popular = "popular",
+        /// A baseline: the items with the most users lately
+        Trending = "trending",
+        /// A baseline: what the user has taken most, lately
+        BuyAgain = "buy-again",
+        /// A baseline: the items that share most users with the user's own
+        ItemKnn = "item-knn",
+        /// A baseline: a ridge regression of each item on the others
+        Ease = "ease",
     }
 }
 
 impl ModelKind {
+    /// The simple models that a run is scored beside.
+    pub const BASELINES: [Self; 5] = [Self::Popular, Self::Trending, Self::BuyAgain, Self::ItemKnn, Self::Ease];
+
+    /// Whether it is one of those.
+    pub fn is_baseline(self) -> bool {
+        Self::BASELINES.contains(&self)
+    }
+
+    /// Whether it learns embeddings.
+    pub fn trains(self) -> bool {
+        self != Self::Filter && !self.is_baseline()
+    }
+
     /// Whether it has dense layers, which make it other than linear in the ego embeddings.
     pub fn has_weights(self) -> bool {
         matches!(self, Self::Ngcf | Self::Pinsage)
@@ -70,7 +93,7 @@ choice! {
         Auto = "auto",
         /// The settings of the model's authors
         Paper = "paper",
-        /// The most accurate: an in-batch term, and then a blend with a graph filter and a reranker, both fitted on validation
+        /// The most accurate: wider embeddings with an in-batch term, and a reranker in the second stage
         Best = "best",
     }
 }
@@ -123,9 +146,11 @@ options! {
         pub clip: Option<f64> = "X",
         /// The neighbours of a node in pinsage, up to 1024
         pub neighbours: Option<usize> = "N",
-        /// Blend the score with a graph filter of this degree, up to 4; 0 is off [default: 3 with `preset=best`]
+        /// Whether a second stage blends the embeddings with neighbours, trend, order, repeats and tags [default: true; false with `preset=paper`, and in compare and sweep]
+        pub blend: Option<bool> = "BOOL",
+        /// The depth of the second stage's walks on the graph, up to 4; 0 without `blend` turns it off [default: 2, or 3 with `preset=best`]
         pub hops: Option<usize> = "N",
-        /// Whether a blend's best 128 items may be reordered by networks that are fitted on validation [default: true]
+        /// Whether a blend's best 128 items may be reordered by networks that are fitted on validation [default: true with `preset=best` or `hops`]
         pub rerank: Option<bool> = "BOOL",
         /// How layers are stored [default: mixed]
         pub precision: Option<Precision> = "PRECISION",
@@ -139,7 +164,9 @@ options! {
         pub k: Option<usize> = "N",
         /// The seed of the starting values and of sampling [default: 0]
         pub seed: u64 = "N",
-        /// After choosing the epoch on validation, train again on train plus validation
+        /// After choosing the epoch on validation, train again on train plus validation; a second stage with trends always does
         pub refit: bool = "",
+        /// Let `init` lose more than a tenth of the earlier model's users or items
+        pub forget: bool = "",
     }
 }

@@ -76,6 +76,11 @@ impl Csr {
         Ok(matrix)
     }
 
+    /// Adds empty columns, up to this many.
+    pub(crate) fn widen(&mut self, columns: usize) {
+        self.columns = self.columns.max(columns);
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.offsets.len() - 1

@@ -1,14 +1,15 @@
 //! Pairs ready for training.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::sync::Arc;
+
+use anyhow::Result;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::log::{Log, Recorder};
 use super::read::Instant;
-use super::report::quoted;
-use super::{Csr, Ids, NamedPairs, Report, Split};
+use super::recorder::Recorder;
+use super::{Csr, Events, Evidence, Ids, NamedPairs, Report, Rules, Split};
 
-/// Users, items and their pairs in three disjoint parts, each a users x items matrix.
+/// Users, items and their pairs in three parts, each a users x items matrix. Unless repeats count, they are disjoint.
 #[derive(Clone, Debug)]
 pub struct Dataset {
     /// The users' ids, in order of first appearance.
@@ -23,6 +24,8 @@ pub struct Dataset {
     pub test: Csr,
     /// The pairs of rows that a filter dropped. Their users have seen those items, so lists leave them out.
     pub seen: NamedPairs,
+    /// Times, weights, repeats and the catalogue.
+    pub evidence: Arc<Evidence>,
     /// What was read, and what was left out.
     pub report: Report,
 }
@@ -48,41 +51,32 @@ impl Dataset {
         if split.needs_times() {
             log.times.extend((0..log.pairs.len() as i64).map(Instant::from_microseconds));
         }
-        Self::assemble(log, split, Report { split: split.to_string(), ..Report::default() })
-    }
-
-    pub(super) fn assemble(mut log: Log, split: &Split, mut report: Report) -> Result<Self> {
-        let ends = log.ends;
-        split.shares.checked()?;
-        ensure!(ends[0] > 0, "there are no pairs to train on{}", report.dropped_in_brief());
-        let [pool, given_valid, given_test] =
-            [0..ends[0], ends[0]..ends[1], ends[1]..ends[2]].map(|rows| log.distinct(rows, &mut report));
-        if !split.needs_times() {
-            log.pairs = Vec::new();
-        }
-        let [train, mut valid, mut test] = split.divide(&pool, &log, &mut report)?;
-        if !given_valid.is_empty() {
-            valid = given_valid.without(&pool);
-            report.drop("validation pairs that are also in train", given_valid.len() - valid.len());
-        }
-        if !given_test.is_empty() {
-            test = given_test.without(&pool).without(&valid);
-            report.drop("test pairs that are also in train or validation", given_test.len() - test.len());
-        }
-        for (name, given) in [("validation", &given_valid), ("test", &given_test)] {
-            check_shares_ids(&pool, given, &log)
-                .with_context(|| format!("no {name} pair has both a user and an item of train"))?;
-        }
-        for (name, share, part) in [("validation", split.shares.valid, &valid), ("test", split.shares.test, &test)] {
-            report.notes.extend((share > 0.0 && part.is_empty()).then(|| format!("the {name} part is empty")));
-        }
-        report.count(&log.users, &log.items, [&train, &valid, &test]);
-        Ok(Self { users: log.users, items: log.items, train, valid, test, seen: NamedPairs::default(), report })
+        Self::assemble(log, split, Rules::default(), Report::default())
     }
 
     /// Train, validation and test.
     pub fn parts(&self) -> [&Csr; 3] {
         [&self.train, &self.valid, &self.test]
+    }
+
+    /// Reads a catalogue, and takes it in.
+    pub fn with_items(mut self, rows: &super::Rows) -> Result<Self> {
+        let catalogue = super::read::read_catalogue(rows, &self.items, &self.evidence.rules.read, &mut self.report)?;
+        Ok(self.with_catalogue(catalogue))
+    }
+
+    /// Takes in a catalogue. Its items that have no pair become items too.
+    pub(super) fn with_catalogue(mut self, catalogue: super::Catalogue) -> Self {
+        let new = catalogue.ids.iter().filter(|id| self.items.find(id).is_none());
+        let items: Ids = self.items.iter().chain(new).collect();
+        [&mut self.train, &mut self.valid, &mut self.test].into_iter().for_each(|part| part.widen(items.len()));
+        Arc::make_mut(&mut self.evidence).catalogue = Some(catalogue);
+        if items.len() > self.items.len() {
+            self.report
+                .notes
+                .push(format!("items of the catalogue that have no pair: {}", items.len() - self.items.len()));
+        }
+        Self { items, ..self }
     }
 
     /// A hash of the ids and the three parts, the same on every machine and in every release.
@@ -103,31 +97,28 @@ impl Dataset {
     /// report also records.
     pub fn keep_in_train(&mut self, learned: &NamedPairs) -> usize {
         let learned = learned.among(&self.users, &self.items);
-        let trained_on = |user: u32, item: u32| learned.position(user, item).is_some();
+        let trained_on =
+            |user: u32, item: u32| learned.position(user, item).is_some() && self.train.position(user, item).is_none();
         let moved = self.valid.filtered(trained_on).union(&self.test.filtered(trained_on));
         self.train = self.train.union(&moved);
         self.valid = self.valid.without(&moved);
         self.test = self.test.without(&moved);
+        if let Some(parts) = Arc::make_mut(&mut self.evidence).events.as_mut().filter(|_| !moved.is_empty()) {
+            let part_of = |part: usize, user, item| if moved.position(user, item).is_some() { 0 } else { part };
+            let all = parts.iter().enumerate().flat_map(|(part, events)| events.iter().map(move |it| (part, it)));
+            let of = |wanted| {
+                all.clone()
+                    .filter(move |(part, (user, event))| part_of(*part, *user, event.item) == wanted)
+                    .map(|it| it.1)
+            };
+            let dealt = [0, 1, 2].map(|part| Events::new(self.users.len(), of(part)));
+            drop(all);
+            *parts = dealt;
+        }
         self.report.kept_in_train += moved.len();
         self.report.count(&self.users, &self.items, [&self.train, &self.valid, &self.test]);
         moved.len()
     }
-}
-
-/// A large held-out file that has nothing in common with train has its columns swapped or its ids respelled.
-fn check_shares_ids(train: &Csr, held_out: &Csr, log: &Log) -> Result<()> {
-    if held_out.len() < 100 {
-        return Ok(());
-    }
-    let counts = train.column_counts();
-    if held_out.pairs().any(|(user, item)| !train.row(user as usize).is_empty() && counts[item as usize] > 0) {
-        return Ok(());
-    }
-    let [ours, theirs] = [train, held_out].map(|part| {
-        let show = |(user, item)| format!("({}, {})", quoted(log.users.get(user)), quoted(log.items.get(item)));
-        part.pairs().take(1).map(show).collect::<String>()
-    });
-    bail!("train has pairs like {ours}, and that part like {theirs}; do the files spell and order their ids alike?")
 }
 
 fn hash_list<T: Copy, const N: usize>(hasher: &mut Xxh3Default, values: &[T], bytes: fn(T) -> [u8; N]) {

@@ -2,11 +2,18 @@
 
 use anyhow::Result;
 
-use super::log::{Log, Recorder};
-use super::{Csr, Report};
+use super::log::Log;
+use super::recorder::Recorder;
+use super::{Csr, Report, Rules};
+
+/// Sets aside the rows of users and items with too many pairs or too few.
+pub(super) fn apply(rules: &Rules, log: &mut Log, seen: &mut Recorder, report: &mut Report) -> Result<()> {
+    rules.most.into_iter().try_for_each(|most| cap_users(log, seen, most, report))?;
+    if rules.least == [0, 0] { Ok(()) } else { filter(log, seen, rules.least, report) }
+}
 
 /// Sets aside the rows of users who have more than `most` items.
-pub(super) fn cap_users(log: &mut Log, seen: &mut Recorder, most: u32, report: &mut Report) -> Result<()> {
+fn cap_users(log: &mut Log, seen: &mut Recorder, most: u32, report: &mut Report) -> Result<()> {
     let by_user = log.matrix();
     let [users, _, rows] = log.set_aside(seen, |_, (user, _)| by_user.row(user as usize).len() <= most as usize)?;
     report.drop("users above --max-user-count", users);
@@ -15,7 +22,7 @@ pub(super) fn cap_users(log: &mut Log, seen: &mut Recorder, most: u32, report: &
 }
 
 /// Sets aside the rows outside the core in which users and items have at least `least` pairs.
-pub(super) fn filter(log: &mut Log, seen: &mut Recorder, least: [u32; 2], report: &mut Report) -> Result<()> {
+fn filter(log: &mut Log, seen: &mut Recorder, least: [u32; 2], report: &mut Report) -> Result<()> {
     let by_user = log.matrix();
     let [users, items] = survivors([&by_user, &by_user.transposed()], least);
     let [users, items, rows] = log.set_aside(seen, |_, (user, item)| users[user as usize] && items[item as usize])?;

@@ -8,35 +8,44 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod assemble;
+mod catalogue;
 mod csr;
 mod dataset;
 mod degrees;
+mod events;
 mod files;
 mod ids;
 mod k_core;
 mod log;
 mod named_pairs;
 mod options;
+mod periods;
 mod read;
+mod recorder;
 mod report;
 mod source;
 pub(crate) mod spelling;
 mod split;
 mod synth;
+mod update;
 mod write;
 
+pub use catalogue::Catalogue;
 pub use csr::Csr;
 pub use dataset::Dataset;
 pub use degrees::Degrees;
+pub use events::{Event, Events, Evidence, Rules, Timing};
 pub use ids::Ids;
 pub use named_pairs::NamedPairs;
 pub use options::{Column, Condition, DateOrder, Format, Header, ReadOptions, Time};
-pub use read::{IdKind, read_id_list, read_pairs};
+pub use read::{Holds, IdKind, Rows, read_id_list, read_new_pairs, read_pairs};
 pub(crate) use read::{is_comment, is_decoding};
 pub use report::{Dropped, FileReport, Report};
 pub use source::Source;
 pub use split::{Shares, Split, SplitBy};
 pub use synth::Synth;
+pub use update::{Changes, Histories};
 
 /// The most pairs in one data set, counted before repeats are merged.
 pub const MAX_PAIRS: usize = i32::MAX as usize;

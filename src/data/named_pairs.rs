@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::log::Recorder;
+use super::recorder::Recorder;
 use super::{Csr, Ids};
 
 /// Pairs among users and items that a data set or a model need not know.

@@ -23,8 +23,10 @@ options! {
         pub item_column: Option<Column> = "COLUMN",
         /// The column that `min_rating` tests
         pub rating_column: Option<Column> = "COLUMN",
-        /// The column that `since` and `split_by` use
+        /// The column of times
         pub time_column: Option<Column> = "COLUMN",
+        /// A column of hours, plays or quantities, summed over each pair; a total of 0 or less is no interaction
+        pub weight_column: Option<Column> = "COLUMN",
         /// How to read a date such as 01/02/2024
         pub date_order: Option<DateOrder> = "ORDER",
         /// Drop rows whose id, or needed rating or time, is empty, NULL or spoilt, instead of stopping
@@ -37,19 +39,21 @@ options! {
         pub conditions as "where": Vec<Condition> = "COLUMN=VALUES",
         /// Keep rows from this time on: a date such as 2024-01-31, perhaps with a time, or a Unix time
         pub since: Option<Time> = "TIME",
+        /// Keep rows before this time
+        pub until: Option<Time> = "TIME",
     }
 }
 
 impl ReadOptions {
     /// The columns that the settings name.
     pub(super) fn columns(&self) -> impl Iterator<Item = &Column> {
-        let roles = [&self.user_column, &self.item_column, &self.rating_column, &self.time_column];
+        let roles = [&self.user_column, &self.item_column, &self.rating_column, &self.time_column, &self.weight_column];
         roles.into_iter().flatten().chain(self.conditions.iter().map(|condition| &condition.column))
     }
 
     /// Whether a setting refers to a column, which only a table has.
     pub(super) fn uses_columns(&self) -> bool {
-        self.columns().next().is_some() || self.min_rating.is_some() || self.since.is_some()
+        self.columns().next().is_some() || self.min_rating.is_some() || self.since.or(self.until).is_some()
     }
 }
 

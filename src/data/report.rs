@@ -51,6 +51,8 @@ pub struct Report {
     pub tied_users: usize,
     /// Rows that were kept although their time is missing or a placeholder.
     pub untimed_rows: usize,
+    /// The share of the validation pairs, before any were left out, whose user had the item already.
+    pub repeat_share: f64,
     /// Anything else that the reader should know.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -84,6 +86,10 @@ impl Report {
             None if count > 0 => self.dropped.push(Dropped { what: what.to_owned(), count }),
             None => {}
         }
+    }
+
+    pub(super) fn note_times(&mut self, log: &super::log::Log) {
+        self.times = log.span().map(|span| span.map(|time| time.describe(span[1].is_count())));
     }
 
     /// What was dropped, as the end of a sentence.

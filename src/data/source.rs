@@ -7,8 +7,8 @@ use arrow_array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
 use super::files::Files;
-use super::read::{Input, Reader, is_standard_input};
-use super::{Dataset, FileReport, ReadOptions, Shares, Split, Synth, k_core};
+use super::read::{Input, Reader, ZERO_LABELS, is_standard_input};
+use super::{Dataset, FileReport, ReadOptions, Rules, Shares, Split, SplitBy, Synth, k_core};
 
 /// Everything that decides a [`Dataset`]: loading an equal source from unchanged files gives an equal result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,12 @@ pub struct Source {
     /// Users with more distinct items than this are dropped first.
     #[serde(default)]
     pub max_user_count: Option<u32>,
+    /// Whether an item that a user has had counts as an answer, and is listed.
+    #[serde(default)]
+    pub repeats: bool,
+    /// A catalogue of the items.
+    #[serde(default)]
+    pub items: Option<PathBuf>,
     /// How to divide a single file. Where parts have their own files, only a missing validation part is cut from
     /// train, in the ratio of the first two shares.
     pub split: Split,
@@ -49,6 +55,8 @@ impl Source {
             min_user_count: 0,
             min_item_count: 0,
             max_user_count: None,
+            repeats: false,
+            items: None,
             split: Split::default(),
             no_valid: false,
             hold_out_test: true,
@@ -64,13 +72,22 @@ impl Source {
     pub fn absolute(&self) -> Result<Self> {
         let mut source = self.clone();
         let data = (!self.is_demo()).then_some(&mut source.data);
-        for path in data.into_iter().chain(&mut source.valid).chain(&mut source.test) {
+        for path in data.into_iter().chain(&mut source.valid).chain(&mut source.test).chain(&mut source.items) {
             if is_standard_input(path) {
                 continue;
             }
             *path = std::path::absolute(&path).with_context(|| format!("cannot locate {path:?}"))?;
         }
         Ok(source)
+    }
+
+    /// The same source with the paper's protocol, which splits at random unless it is told otherwise.
+    pub fn as_in_papers(&self) -> Self {
+        let automatic = self.split.by == SplitBy::Auto && !self.split.needs_times();
+        Self {
+            split: Split { by: if automatic { SplitBy::Random } else { self.split.by }, ..self.split },
+            ..self.clone()
+        }
     }
 
     /// Whether it has a file that can be read only once, such as standard input.
@@ -83,7 +100,7 @@ impl Source {
 
     /// The files that loading would read now.
     pub fn paths(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.files()?.parts.concat())
+        Ok(self.files()?.parts.into_iter().flatten().chain(self.items.clone()).collect())
     }
 
     /// Reads, filters and splits the data.
@@ -105,6 +122,7 @@ impl Source {
         let pooled_test = if self.hold_out_test { Vec::new() } else { std::mem::take(&mut test) };
 
         let mut reader = Reader::new(&self.read);
+        reader.sink.repeats = self.repeats;
         if train.is_empty() {
             let plain = !self.read.uses_columns() && !split.needs_times();
             ensure!(plain, "the demo data has no ratings, times or columns");
@@ -120,22 +138,28 @@ impl Source {
         }
 
         let (mut log, mut seen, mut report) = reader.finish(ends)?;
-        if let Some(most) = self.max_user_count {
-            k_core::cap_users(&mut log, &mut seen, most, &mut report)?;
-        }
-        if self.min_user_count > 0 || self.min_item_count > 0 {
-            k_core::filter(&mut log, &mut seen, [self.min_user_count, self.min_item_count], &mut report)?;
-        }
-        report.split = match split.shares {
-            _ if single => split.to_string(),
+        let rules = Rules {
+            read: self.read.clone(),
+            least: [self.min_user_count, self.min_item_count],
+            most: self.max_user_count,
+            repeats: self.repeats,
+            labelled: report.dropped.iter().any(|dropped| dropped.what == ZERO_LABELS),
+        };
+        k_core::apply(&rules, &mut log, &mut seen, &mut report)?;
+        let mut data =
+            Dataset::assemble(log, &split, rules, report).with_context(|| self.data.display().to_string())?;
+        let account = &mut data.report.split;
+        *account = match split.shares {
+            _ if single => std::mem::take(account),
             Shares { valid: 0.0, .. } => "as in the files".to_owned(),
-            _ => format!("validation cut from train: {split}"),
+            _ => format!("validation cut from train: {account}"),
         };
         for (pooled, part) in [(pooled_valid, "validation"), (pooled_test, "test")] {
-            report.split.extend(pooled.first().map(|_| format!("; the {part} file is pooled with train")));
+            account.extend(pooled.first().map(|_| format!("; the {part} file is pooled with train")));
         }
-        let data = Dataset::assemble(log, &split, report).with_context(|| self.data.display().to_string())?;
-        Ok(Dataset { seen: seen.into_pairs()?, ..data })
+        data.seen = seen.into_pairs()?;
+        let Some(path) = &self.items else { return Ok(data) };
+        data.with_items(&super::Rows::Path(path.clone()))
     }
 
     /// The shares in which the pairs of the training file are divided.

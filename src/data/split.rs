@@ -14,8 +14,10 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::csr::par_blocks;
 use super::log::Log;
+use super::periods::Cutoffs;
 use super::read::Instant;
-use super::{Csr, Ids, Report};
+use super::{Csr, Ids, Report, Time, Timing};
+use crate::error::Invalid;
 use crate::random;
 
 /// How pairs are divided.
@@ -27,6 +29,15 @@ pub struct Split {
     pub by: SplitBy,
     /// The seed of every random choice in the split.
     pub seed: u64,
+    /// Whether [`SplitBy::Auto`] cuts by the shares, and not into short periods.
+    #[serde(default)]
+    pub fixed_shares: bool,
+    /// The start of the validation period.
+    #[serde(default)]
+    pub valid_from: Option<Time>,
+    /// The start of the test period.
+    #[serde(default)]
+    pub test_from: Option<Time>,
 }
 
 /// The relative sizes of the parts, written `7:1:2`.
@@ -44,8 +55,10 @@ choice! {
     /// Which pairs are held out.
     #[derive(Default)]
     pub enum SplitBy {
-        /// Some of each user's pairs, at random
+        /// The last short periods if there are times and enough users return, and otherwise at random
         #[default]
+        Auto = "auto",
+        /// Some of each user's pairs, at random
         Random = "random",
         /// Each user's latest pairs
         Time = "time",
@@ -71,7 +84,7 @@ impl Shares {
     }
 
     /// Of `count` pairs, how many are held out, and how many of those are for the test. `rounding` is in `[0, 1)`.
-    fn held_out(self, count: usize, rounding: f64) -> [usize; 2] {
+    pub(super) fn held_out(self, count: usize, rounding: f64) -> [usize; 2] {
         let total = self.train + self.valid + self.test;
         [self.valid + self.test, self.test].map(|share| (count as f64 * (share / total) + rounding) as usize)
     }
@@ -98,7 +111,7 @@ impl fmt::Display for Shares {
 impl fmt::Display for Split {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.by {
-            SplitBy::Random => write!(f, "{} per user, at random (seed {})", self.shares, self.seed),
+            SplitBy::Auto | SplitBy::Random => write!(f, "{} per user, at random (seed {})", self.shares, self.seed),
             SplitBy::Time => write!(f, "{} per user, by time", self.shares),
             SplitBy::Cutoff => write!(f, "{} by time, with the same cutoffs for all users", self.shares),
             SplitBy::Last => write!(f, "each user's last pairs held out, one for each part"),
@@ -107,7 +120,7 @@ impl fmt::Display for Split {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+pub(super) enum Part {
     Train,
     Valid,
     Test,
@@ -116,37 +129,55 @@ enum Part {
 impl Split {
     /// Whether the rows need times.
     pub(super) fn needs_times(&self) -> bool {
-        self.by != SplitBy::Random && self.shares.valid + self.shares.test > 0.0
+        let dated = self.valid_from.is_some() || self.test_from.is_some();
+        (dated || !matches!(self.by, SplitBy::Auto | SplitBy::Random)) && self.shares.valid + self.shares.test > 0.0
     }
 
-    /// Divides `all`, the distinct pairs among the leading rows of `log`, into train, validation and test.
-    pub(super) fn divide(&self, all: &Csr, log: &Log, report: &mut Report) -> Result<[Csr; 3]> {
-        let parts = if !self.needs_times() {
+    /// Gives a part to each row of `log` that is to be split. `all` has the distinct pairs of those.
+    pub(super) fn divide(&self, all: &Csr, log: &Log, repeats: bool, report: &mut Report) -> Result<Division> {
+        let dated = self.valid_from.is_some() || self.test_from.is_some();
+        let by_cutoff = matches!(self.by, SplitBy::Auto | SplitBy::Cutoff);
+        ensure!(by_cutoff || !dated, Invalid("`valid_from` and `test_from` need `split_by=cutoff`".into()));
+        let splits = self.shares.valid + self.shares.test > 0.0;
+        let timed =
+            splits && self.by != SplitBy::Random && log.times.iter().take(log.ends[0]).any(|&it| it != Instant::NONE);
+        let firsts = if timed { first_rows(all, log) } else { Vec::new() };
+        if timed && by_cutoff {
+            match self.cutoffs(all, &firsts, log, repeats)? {
+                Ok(cutoffs) => return Ok(Division::AtCutoffs(cutoffs)),
+                Err(cause) => report
+                    .notes
+                    .push(format!("{cause} for a split by time, so it is at random, and times are not used")),
+            }
+        }
+        // What is dealt out is each user's pairs, or with repeats their rows.
+        let by_user = repeats.then(|| {
+            Csr::from_pairs(all.rows(), log.ends[0], (0..log.ends[0]).map(|row| (log.pairs[row].0, row as u32)))
+        });
+        let (offsets, rows) = by_user.as_ref().map_or((all.offsets(), &firsts[..]), |it| (it.offsets(), it.indices()));
+        let parts = if timed && !by_cutoff {
+            let time = |at: usize| log.times[rows[at] as usize];
+            let users = || offsets.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
+            let varies = |mut own: Range<usize>| own.next().is_some_and(|first| own.any(|at| time(at) != time(first)));
+            let ordered = users().any(varies) || users().all(|own| own.len() < 2);
+            ensure!(ordered, "no user has two different times, so nothing tells which pairs came last; {NO_ORDER}");
+            let parts = self.per_user(offsets, &log.users, |_, at| (time(at), rows[at]));
+            report.tied_users = users().filter(|own| cuts_a_tie(own.clone().map(|at| (parts[at], time(at))))).count();
+            parts
+        } else if repeats {
+            self.per_user(offsets, &log.users, |user, at| random::derive(user, at as u64))
+        } else {
             // Hashing ids rather than indices makes the split independent of the order of the rows.
             let items = self.hashes(&log.items);
-            self.per_user(all, &log.users, |user, at| random::derive(user, items[all.indices()[at] as usize]))
-        } else {
-            let rows = first_rows(all, log);
-            let time = |at: usize| log.times[rows[at] as usize];
-            let users = || all.offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
-            let varies =
-                |mut pairs: Range<usize>| pairs.next().is_some_and(|first| pairs.any(|at| time(at) != time(first)));
-            if self.by == SplitBy::Cutoff {
-                ensure!(varies(0..all.len()), "all rows have the same time, so no cutoff parts them; {NO_ORDER}");
-                self.at_cutoffs(rows, &log.times)
-            } else {
-                let ordered = users().any(varies) || users().all(|pairs| pairs.len() < 2);
-                ensure!(ordered, "no user has two different times, so nothing tells which pairs came last; {NO_ORDER}");
-                let parts = self.per_user(all, &log.users, |_, at| (time(at), rows[at]));
-                report.tied_users =
-                    users().filter(|pairs| cuts_a_tie(pairs.clone().map(|at| (parts[at], time(at))))).count();
-                parts
-            }
+            self.per_user(offsets, &log.users, |user, at| random::derive(user, items[all.indices()[at] as usize]))
         };
-        Ok([Part::Train, Part::Valid, Part::Test].map(|wanted| {
-            let mut parts = parts.iter();
-            all.filtered(|_, _| parts.next() == Some(&wanted))
-        }))
+        let ordered = timed && !by_cutoff;
+        if !repeats {
+            return Ok(Division::OfPairs { parts, firsts: if ordered { firsts } else { Vec::new() } });
+        }
+        let mut of_rows = vec![Part::Train; rows.len()];
+        rows.iter().zip(parts).for_each(|(&row, part)| of_rows[row as usize] = part);
+        Ok(Division::OfRows { parts: of_rows, ordered })
     }
 
     fn hashes(&self, ids: &Ids) -> Vec<u64> {
@@ -154,17 +185,17 @@ impl Split {
     }
 
     /// Holds out the pairs of each user that come last by `order(hash of the user, position of the pair)`.
-    fn per_user<K: Ord>(&self, all: &Csr, users: &Ids, order: impl Fn(u64, usize) -> K + Sync) -> Vec<Part> {
-        let mut parts = vec![Part::Train; all.len()];
+    fn per_user<K: Ord>(&self, offsets: &[u32], users: &Ids, order: impl Fn(u64, usize) -> K + Sync) -> Vec<Part> {
+        let mut parts = vec![Part::Train; offsets[offsets.len() - 1] as usize];
         let users = self.hashes(users);
-        par_blocks(all.offsets(), &mut parts).for_each(|block| {
+        par_blocks(offsets, &mut parts).for_each(|block| {
             let mut ranked = Vec::new();
             for (user, parts) in block {
                 let [held, test] = self.quota(parts.len(), users[user]);
                 if held == 0 {
                     continue;
                 }
-                let start = all.offsets()[user] as usize;
+                let start = offsets[user] as usize;
                 ranked.clear();
                 ranked.extend((0..parts.len()).map(|at| (order(users[user], start + at), at)));
                 ranked.select_nth_unstable(parts.len() - held);
@@ -189,25 +220,76 @@ impl Split {
         };
         wanted.map(|wanted| wanted.min(count.saturating_sub(1)))
     }
+}
 
-    /// Cuts at the two times that come nearest to the shares. Pairs at a cutoff go to the earlier part.
-    fn at_cutoffs(&self, rows: Vec<u32>, times: &[Instant]) -> Vec<Part> {
-        let time = |row: &u32| times[*row as usize];
-        let mut ranked = rows.clone();
-        let [train_end, valid_end] = self
-            .shares
-            .held_out(rows.len(), 0.5)
-            .map(|held| time(ranked.select_nth_unstable_by_key(rows.len().saturating_sub(held + 1), time).1));
-        let part = |time| match time {
-            _ if time <= train_end => Part::Train,
-            _ if time <= valid_end => Part::Valid,
-            _ => Part::Test,
+/// How the rows that were to be split have been.
+pub(super) enum Division {
+    AtCutoffs(Cutoffs),
+    /// A part for each pair, and in a split by time the row of its first time.
+    OfPairs {
+        parts: Vec<Part>,
+        firsts: Vec<u32>,
+    },
+    OfRows {
+        parts: Vec<Part>,
+        ordered: bool,
+    },
+}
+
+impl Division {
+    /// The part of each row.
+    pub fn of_rows(&self, all: &Csr, log: &Log) -> Vec<Part> {
+        let rows = (0..log.ends[0]).into_par_iter();
+        let at = |time, [train, valid]: Cutoffs| {
+            [Part::Train, Part::Valid, Part::Test][usize::from(time > train) + usize::from(time > valid)]
         };
-        rows.iter().map(time).map(part).collect()
+        match self {
+            Self::AtCutoffs(cutoffs) => rows.map(|row| at(log.times[row], *cutoffs)).collect(),
+            Self::OfRows { parts, .. } => parts.clone(),
+            Self::OfPairs { parts, firsts } => {
+                // A user who takes a training item again after their first held-out one does so in that later part.
+                let mut starts = vec![[None; 2]; if firsts.is_empty() { 0 } else { all.rows() }];
+                for (&row, &part) in firsts.iter().zip(parts).filter(|it| *it.1 != Part::Train) {
+                    let (start, time) =
+                        (&mut starts[log.pairs[row as usize].0 as usize][part as usize - 1], log.times[row as usize]);
+                    *start = Some(start.map_or(time, |known: Instant| known.min(time)));
+                }
+                let part = |row: usize| {
+                    let (user, item) = log.pairs[row];
+                    let own = parts[all.position(user, item).expect("the matrix was built from these rows")];
+                    let reached = |part: &Part| {
+                        starts
+                            .get(user as usize)
+                            .and_then(|it| it[*part as usize - 1])
+                            .is_some_and(|start| log.times[row] > start)
+                    };
+                    [Part::Test, Part::Valid]
+                        .into_iter()
+                        .find(reached)
+                        .filter(|&later| later as u8 > own as u8)
+                        .unwrap_or(own)
+                };
+                rows.map(part).collect()
+            }
+        }
+    }
+
+    /// What times may be used for, as far as this division goes.
+    pub fn timing(&self, last: Instant) -> Timing {
+        match self {
+            Self::AtCutoffs([train, valid]) => {
+                let [start, end] =
+                    if train < valid { [*train, *valid] } else { [*valid, last] }.map(Instant::microseconds);
+                Timing::Cutoff { period: end.saturating_sub(start).max(1) }
+            }
+            Self::OfPairs { firsts, .. } if !firsts.is_empty() => Timing::Order,
+            Self::OfRows { ordered: true, .. } => Timing::Order,
+            _ => Timing::None,
+        }
     }
 }
 
-const NO_ORDER: &str = "use `split_by=random`, or choose a column that tells the order with `time_column`";
+pub(super) const NO_ORDER: &str = "use `split_by=random`, or choose a column that tells the order with `time_column`";
 
 /// Whether one user's pairs of one time are in two parts.
 fn cuts_a_tie(pairs: impl Iterator<Item = (Part, Instant)> + Clone) -> bool {

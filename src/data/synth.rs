@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::Csr;
 use super::csr::par_blocks;
-use super::log::check_size;
+use super::recorder::check_size;
 use crate::memory::ensure_room;
 use crate::random::{below, bits, derive, shuffled};
 

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Metrics, UserScores};
+use super::groups::Tally;
+use super::{Groups, Metrics, UserScores};
 use crate::backend::Hit;
 use crate::data::Csr;
 use crate::random;
@@ -13,13 +14,25 @@ pub struct EvalSet<'a> {
     seen: Vec<&'a Csr>,
     trained: &'a Csr,
     users: Vec<u32>,
+    fallback: Option<Popular>,
 }
 
 impl<'a> EvalSet<'a> {
     /// Scores every user with a pair in `held_out`. Lists leave out the pairs in `seen`; a user without a pair in
     /// `trained` gets no list, and scores zero. All three have the same rows.
     pub fn new(held_out: &'a Csr, seen: Vec<&'a Csr>, trained: &'a Csr) -> Self {
-        Self { users: held_out.occupied_rows(), held_out, seen, trained }
+        Self { users: held_out.occupied_rows(), held_out, seen, trained, fallback: None }
+    }
+
+    /// Has users without a pair scored on this list.
+    pub fn with_fallback(self, fallback: Option<Popular>) -> Self {
+        Self { fallback, ..self }
+    }
+
+    /// The same pairs, and at most `count` of the users.
+    pub fn part(&self, count: usize) -> Self {
+        Self { seen: self.seen.clone(), users: self.users.clone(), fallback: self.fallback.clone(), ..*self }
+            .sampled(count)
     }
 
     /// Keeps at most `count` users, drawn at random but the same in every run.
@@ -55,24 +68,31 @@ impl<'a> EvalSet<'a> {
         ks: &[usize],
         rank: impl FnMut(&[u32], &Csr, usize) -> Result<Vec<Hit>>,
     ) -> Result<Option<Metrics>> {
-        self.score_each(ks, rank, |_, _| Ok(()))
+        Ok(self.score_each(ks, rank, |_, _| Ok(()))?.map(|(metrics, _)| metrics))
     }
 
-    /// The same, showing `each` every user with their scores at each of `ks`.
+    /// The same, showing `each` every user with their scores at each of `ks`. It also scores some groups apart.
     pub fn score_each(
         &self,
         ks: &[usize],
         mut rank: impl FnMut(&[u32], &Csr, usize) -> Result<Vec<Hit>>,
         mut each: impl FnMut(u32, &[UserScores]) -> Result<()>,
-    ) -> Result<Option<Metrics>> {
+    ) -> Result<Option<(Metrics, Groups)>> {
+        let mut tally = Tally::new(ks, self.seen.is_empty());
         let items = self.trained.columns();
         let longest = ks.iter().copied().max().unwrap_or(1).min(items).max(1);
         let (mut sums, mut scores) = (vec![[0.0; 6]; ks.len()], Vec::new());
         let mut best_place = vec![usize::MAX; items];
         for users in self.users.chunks(Self::block(longest)) {
-            let hits = rank(users, &Csr::united_rows(&self.seen, users), longest)?;
-            for (&user, list) in users.iter().zip(hits.chunks(longest)) {
-                let list = if self.trained.row(user as usize).is_empty() { &[] } else { list };
+            let excluded = Csr::united_rows(&self.seen, users);
+            let hits = rank(users, &excluded, longest)?;
+            for (row, (&user, list)) in users.iter().zip(hits.chunks(longest)).enumerate() {
+                let (had, fallback) = (
+                    self.trained.row(user as usize),
+                    self.fallback.iter().flat_map(|it| it.without(excluded.row(row))),
+                );
+                let list = if had.is_empty() { &fallback.take(longest).collect::<Vec<_>>() } else { list };
+                tally.add(list, had, self.held_out.row(user as usize));
                 for (place, hit) in list.iter().enumerate().filter(|(_, hit)| !hit.is_empty()) {
                     best_place[hit.item() as usize] = best_place[hit.item() as usize].min(place);
                 }
@@ -90,10 +110,10 @@ impl<'a> EvalSet<'a> {
         let (mut metrics, eligible) = (Metrics::new(), self.trained.occupied_columns().len());
         for (&k, sums) in ks.iter().zip(sums) {
             let means = UserScores::NAMES.into_iter().zip(sums.map(|sum| sum / self.users.len() as f64));
-            let coverage = best_place.iter().filter(|&&place| place < k).count() as f64 / eligible as f64;
+            let coverage = (best_place.iter().filter(|&&place| place < k).count() as f64 / eligible as f64).min(1.0);
             metrics.extend(means.chain([("coverage", coverage)]).map(|(name, value)| (format!("{name}@{k}"), value)));
         }
-        Ok(Some(metrics))
+        Ok(Some((metrics, tally.means())))
     }
 
     /// The scores of recommending the items with the most training pairs.
@@ -106,16 +126,28 @@ impl<'a> EvalSet<'a> {
     }
 }
 
-/// The items that have a pair, most pairs first, each with its count as its score.
+/// The items that have a count, the highest first, each with that as its score.
+#[derive(Clone)]
 pub struct Popular(Vec<Hit>);
 
 impl Popular {
     /// Counts the pairs of a users × items matrix.
     pub fn new(pairs: &Csr) -> Self {
-        let counts = pairs.column_counts().into_iter().zip(0..).filter(|&(count, _)| count > 0);
-        let mut items: Vec<Hit> = counts.map(|(count, item)| Hit::new(item, count as f32)).collect();
+        Self::by(pairs.column_counts().into_iter().map(|count| count as f32))
+    }
+
+    /// Takes each item's count.
+    pub fn by(counts: impl IntoIterator<Item = f32>) -> Self {
+        let counts = counts.into_iter().zip(0..).filter(|&(count, _)| count > 0.0);
+        let mut items: Vec<Hit> = counts.map(|(count, item)| Hit::new(item, count)).collect();
         items.sort_unstable_by(|a, b| b.cmp(a));
         Self(items)
+    }
+
+    /// The items that are `allowed`.
+    pub fn among(mut self, allowed: impl Fn(u32) -> bool) -> Self {
+        self.0.retain(|hit| allowed(hit.item()));
+        self
     }
 
     /// The list, without some sorted items.

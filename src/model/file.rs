@@ -7,13 +7,15 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Model;
+use super::evidence::{self, Outline};
 use crate::backend::{MAX_DIM, MAX_LAYERS};
 use crate::config::Config;
 use crate::data::{Csr, Ids, NamedPairs};
 use crate::fs::folder::{CHECKPOINT, MODEL};
 use crate::fs::tensors::{self, Kind, Reader, Tensor};
 use crate::nn::weight_rows;
-use crate::score::{Blend, Embeddings};
+use crate::score::ranker::migrate::refit_hops;
+use crate::score::{Blend, Embeddings, Tables};
 
 const KIND: Kind = Kind { name: "model", version: 4 };
 
@@ -21,6 +23,9 @@ const KIND: Kind = Kind { name: "model", version: 4 };
 struct Content {
     score: Score,
     config: Config,
+    #[serde(default)]
+    evidence: Outline,
+    epochs: Option<usize>,
 }
 
 /// How a user and an item are scored.
@@ -81,11 +86,17 @@ impl Model {
         }
         all.extend(self.embeddings.tensors(&self.config));
         let score = self.blend.clone().map_or(Score::Dot, Score::Blend);
-        tensors::write(out, KIND, &Content { score, config: self.config.clone() }, all)
+        let evidence = evidence::write(&self.evidence, &self.tables, &mut all);
+        tensors::write(
+            out,
+            KIND,
+            &Content { score, config: self.config.clone(), evidence, epochs: Some(self.epochs) },
+            all,
+        )
     }
 
     fn read(file: &Reader, with_ego: bool) -> Result<Self> {
-        let Content { score, config } = file.content()?;
+        let Content { score, config, evidence, epochs } = file.content()?;
         let blend = if let Score::Blend(blend) = score { Some(blend) } else { None };
         let scores = blend.as_ref().map_or(config.trains(), Blend::is_sound);
         let fits = !config.model.has_weights() || (config.dim() <= MAX_DIM && config.layers() <= MAX_LAYERS);
@@ -101,24 +112,53 @@ impl Model {
         };
         let (seen, inherited) = (named("seen")?, named("inherited")?);
         let (parts, embeddings) = rayon::join(
-            || anyhow::Ok((pairs("train")?, pairs("valid")?, pairs("test")?)),
+            || {
+                anyhow::Ok((
+                    pairs("train")?,
+                    pairs("valid")?,
+                    pairs("test")?,
+                    evidence::read(file, evidence, [users.len(), items.len()])?,
+                ))
+            },
             || Embeddings::read(file, &config, [users.len(), items.len()], with_ego),
         );
-        let (train, valid, test) = parts?;
-        Ok(Self { config, embeddings: embeddings?.into(), blend, users, items, train, valid, test, seen, inherited })
+        let ((train, valid, test, (evidence, tables)), embeddings) = (parts?, embeddings?.into());
+        // Older formats have only the most epochs, of which validation seldom chose more than this.
+        let epochs = epochs.unwrap_or(config.stopping.epochs.min(36));
+        let (evidence, tables) = (evidence.into(), tables.into());
+        let mut model = Self {
+            config,
+            embeddings,
+            blend,
+            users,
+            items,
+            train,
+            valid,
+            test,
+            seen,
+            inherited,
+            evidence,
+            tables,
+            epochs,
+        };
+        if let Some(old) = model.blend.clone().filter(|_| file.version < 4) {
+            model.tables = Tables::new(&model.graph(), Some(&old), None)?.into();
+            model.blend = Some(refit_hops(&model.graph(), &old)?);
+        }
+        Ok(model)
     }
 }
 
-fn id_tensors<'a>((name, ids): (&str, &'a Ids)) -> [Tensor<'a>; 2] {
+pub(super) fn id_tensors<'a>((name, ids): (&str, &'a Ids)) -> [Tensor<'a>; 2] {
     [Tensor::list(&format!("{name}_id_bytes"), ids.bytes()), Tensor::list(&format!("{name}_id_ends"), ids.ends())]
 }
 
-fn read_ids(file: &Reader, name: &str) -> Result<Ids> {
+pub(super) fn read_ids(file: &Reader, name: &str) -> Result<Ids> {
     Ids::from_parts(file.list(&format!("{name}_id_bytes"))?, file.list(&format!("{name}_id_ends"))?)
         .with_context(|| file.damaged("its ids"))
 }
 
-fn pair_tensors<'a>((name, pairs): (&str, &'a Csr)) -> [Tensor<'a>; 2] {
+pub(super) fn pair_tensors<'a>((name, pairs): (&str, &'a Csr)) -> [Tensor<'a>; 2] {
     [Tensor::list(&format!("{name}_offsets"), pairs.offsets()), Tensor::list(&format!("{name}_items"), pairs.indices())]
 }
 

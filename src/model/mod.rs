@@ -1,5 +1,6 @@
 //! What is stored: a trained [`Model`], and its file.
 
+mod evidence;
 mod file;
 
 use std::borrow::Cow;
@@ -8,8 +9,8 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use crate::config::Config;
-use crate::data::{Csr, Ids, NamedPairs};
-use crate::score::{Blend, EmbeddedGraph, Embeddings};
+use crate::data::{Csr, Dataset, Evidence, Ids, NamedPairs, Report, Timing};
+use crate::score::{Blend, EmbeddedGraph, Embeddings, Past, Tables};
 
 /// A trained model, with all that serving needs.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +35,12 @@ pub struct Model {
     pub seen: NamedPairs,
     /// Pairs that an earlier model in its line trained on, and it did not. No score may rest on them.
     pub inherited: NamedPairs,
+    /// The times, weights and catalogue, and the rules by which they were read.
+    pub evidence: Arc<Evidence>,
+    /// What its second stage has worked out from the pairs that it trained on.
+    pub tables: Arc<Tables>,
+    /// The epochs that its last full training took.
+    pub epochs: usize,
 }
 
 impl From<&Model> for Arc<Model> {
@@ -59,16 +66,60 @@ impl Model {
         if self.inherited.pairs.is_empty() { Ok(own) } else { NamedPairs::new(own.iter().chain(self.inherited.iter())) }
     }
 
+    /// The parts that histories are drawn from. Where validation comes before the test in time, a second stage
+    /// knows it, even if the model did not train on it.
+    fn known_parts(&self) -> Vec<&Csr> {
+        let is_past = self.config.refit || self.blend.is_some() && self.evidence.timing != Timing::None;
+        if is_past && !self.valid.is_empty() { vec![&self.train, &self.valid] } else { vec![&self.train] }
+    }
+
+    fn known_pairs(&self) -> Cow<'_, Csr> {
+        if self.known_parts().len() > 1 {
+            Cow::Owned(self.train.union(&self.valid))
+        } else {
+            Cow::Borrowed(&self.train)
+        }
+    }
+
+    /// The indices of the items that it can list: those with a pair that it knows, or with tags.
+    pub fn listable_items(&self) -> Vec<u32> {
+        self.tables.listable(&self.known_pairs())
+    }
+
     /// What its scores are made from.
     #[doc(hidden)]
     pub fn graph(&self) -> EmbeddedGraph {
-        let pairs = self.trained_pairs().into_owned().into();
-        EmbeddedGraph { config: self.config.clone(), pairs, embeddings: self.embeddings.clone() }
+        let known = Arc::new(self.known_pairs().into_owned());
+        let pairs =
+            if self.config.refit || self.known_parts().len() == 1 { known.clone() } else { self.train.clone().into() };
+        let past = Past::new(&self.evidence, &self.known_parts(), known).into();
+        EmbeddedGraph {
+            config: self.config.clone(),
+            pairs,
+            embeddings: self.embeddings.clone(),
+            past,
+            tables: self.tables.clone(),
+        }
+    }
+
+    /// The data that it holds, without an account of how that was read.
+    pub(crate) fn data(&self) -> Dataset {
+        let Self { users, items, train, valid, test, seen, evidence, .. } = self.clone();
+        Dataset { users, items, train, valid, test, seen, evidence, report: Report::default() }
+    }
+
+    /// An item's title in the catalogue.
+    pub fn title(&self, item: &[u8]) -> Option<&bstr::BStr> {
+        self.evidence.catalogue.as_ref()?.title(item)
     }
 
     /// The width of an embedding, or an error that ends in `purpose` if the model has none.
     pub(crate) fn width(&self, purpose: &str) -> Result<usize> {
-        ensure!(self.config.trains(), "the model is a filter, which has no embeddings {purpose}");
+        ensure!(
+            self.config.trains(),
+            "the model is a {}, which has no embeddings {purpose}",
+            if self.config.model.is_baseline() { "baseline" } else { "filter" }
+        );
         Ok(self.config.width())
     }
 }

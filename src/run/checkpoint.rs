@@ -22,6 +22,8 @@ pub struct Origin {
     pub source: Source,
     pub init: Option<PathBuf>,
     pub fingerprint: u64,
+    /// That of the times, weights and catalogue, which versions 1 to 3 lack.
+    pub evidence: Option<u64>,
     pub device: DeviceChoice,
     pub config: Config,
 }
@@ -69,7 +71,10 @@ fn name_phase(progress: &mut Value) {
         false if refits => Phase::Refit,
         false => Phase::Train,
     });
+    // A second stage is fitted anew if the embeddings that it needs are still there.
+    progress["old_hops"] = json!(refits);
     if !refits {
+        progress["choice"] = Value::Null;
         progress["refit_epochs"] = json!([]);
     }
 }

@@ -8,13 +8,13 @@ use super::checkpoint::{Checkpoint, Content, Origin};
 use super::places::{claim_existing, default_folder};
 use super::report;
 use crate::backend::{DeviceChoice, Opening};
-use crate::config::{Config, Settings};
+use crate::config::{Config, Preset, Settings};
 use crate::data::{Dataset, Source};
 use crate::fs;
 use crate::fs::folder::{CHECKPOINT, Folder, MODEL, REPORT, SUMMARY, read_json};
 use crate::fs::tensors::Reader;
 use crate::model::Model;
-use crate::train::{Hardware, Observer, Phase, Progress, Summary, Trainer};
+use crate::train::{Hardware, Observer, Phase, Progress, Summary, Trained, Trainer};
 
 /// A copy of the model that a run started from, while that run is to replace it.
 const INIT: &str = ".init.safetensors";
@@ -72,9 +72,14 @@ impl Run {
         load: impl FnOnce(&Source) -> Result<Dataset>,
     ) -> Result<Self> {
         request.settings.check()?;
+        let source = if request.settings.preset == Preset::Paper {
+            request.source.as_in_papers()
+        } else {
+            request.source.clone()
+        };
         let existing = claim_existing(path, request.overwrite)?;
         let device = Opening::start(hardware.device)?;
-        let (data, earlier) = (load(&request.source)?, request.init.as_ref().map(Model::load).transpose()?);
+        let (data, earlier) = (load(&source)?, request.init.as_ref().map(Model::load).transpose()?);
         let trainer = Trainer::on(device, data, &request.settings, hardware, earlier)?;
         // The run's own model is replaced at its end, so a resumed run needs a copy to start from.
         let own = request.init.as_deref().map(Model::file).filter(|init| fs::is_same_file(init, &path.join(MODEL)));
@@ -83,9 +88,10 @@ impl Run {
         }
         let init = own.map(|_| path.join(INIT)).or(request.init.clone());
         let origin = Origin {
-            source: request.source.absolute()?,
+            source: source.absolute()?,
             init: init.map(std::path::absolute).transpose()?,
             fingerprint: trainer.fingerprint(),
+            evidence: Some(trainer.evidence_fingerprint()),
             device: trainer.device(),
             config: trainer.config().clone(),
         };
@@ -130,7 +136,8 @@ impl Run {
             }
             let found = Trainer::with_config(device, data, origin.config.clone(), earlier, hardware)?;
             ensure!(
-                found.fingerprint() == origin.fingerprint,
+                found.fingerprint() == origin.fingerprint
+                    && origin.evidence.is_none_or(|hash| hash == found.evidence_fingerprint()),
                 "the data in {}{} has changed since the run began; put it back, or start a new run",
                 origin.source.data.display(),
                 origin.init.as_ref().map(|path| format!(" or the model in {}", path.display())).unwrap_or_default()
@@ -172,11 +179,17 @@ impl Run {
             return read_json(&folder.file(SUMMARY)).context("the run is finished, but its summary is lost");
         };
         let trained = trainer.go_on(observer, Some(&mut checkpoint), progress, saved)?;
-        trained.model.save(folder.file(MODEL))?;
-        folder.write_json(SUMMARY, &trained.summary)?;
-        folder.write(REPORT, report::render(&trained.summary)?)?;
+        let summary = store(&folder, trained)?;
         checkpoint.write(&Progress { phase: Phase::Done, ..Progress::default() }, Vec::new())?;
         let _ = std::fs::remove_file(folder.file(INIT));
-        Ok(trained.summary)
+        Ok(summary)
     }
+}
+
+/// Writes the model, and then its summary and report.
+pub(super) fn store(folder: &Folder, Trained { model, summary }: Trained) -> Result<Summary> {
+    model.save(folder.file(MODEL))?;
+    folder.write_json(SUMMARY, &summary)?;
+    folder.write(REPORT, report::render_with(&summary, Some(model.into()))?)?;
+    Ok(summary)
 }

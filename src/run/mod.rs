@@ -5,6 +5,7 @@ mod lifecycle;
 mod places;
 pub mod report;
 pub mod study;
+mod update;
 
 pub use lifecycle::{Request, Run};
 pub use places::{default_folder, ensure_spares};

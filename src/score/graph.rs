@@ -1,15 +1,15 @@
-//! What scores are made from: the training pairs and the embeddings.
+//! What scores are made from: the training pairs, the embeddings, and what a second stage adds.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use nalgebra::DVectorView;
 use rayon::prelude::*;
 
-use super::gather;
+use super::past::{History, Past};
+use super::{Tables, gather};
 use crate::config::Config;
-use crate::data::Csr;
+use crate::data::{Csr, Events};
 
 /// What a model learned, in rows. A user or item without a training pair has zeros, and what a model lacks is empty.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,6 +37,10 @@ pub struct EmbeddedGraph {
     pub pairs: Arc<Csr>,
     /// The embeddings.
     pub embeddings: Arc<Embeddings>,
+    /// What histories are drawn from. It may be ahead of the pairs.
+    pub past: Arc<Past>,
+    /// What a second stage has worked out from the pairs.
+    pub tables: Arc<Tables>,
 }
 
 /// Whom lists are for.
@@ -44,36 +48,83 @@ pub struct EmbeddedGraph {
 pub enum Who<'a> {
     /// Users of the model.
     Users(&'a [u32]),
-    /// For each row, someone who has its items.
-    Histories(&'a Csr),
+    /// For each row, someone who has its events, beside those of the user of the model that they may be.
+    Histories(&'a Events, &'a [Option<u32>]),
+}
+
+/// One of those.
+pub struct Query {
+    /// The user of the model.
+    pub user: Option<u32>,
+    /// What they have.
+    pub history: History,
+    /// Their embedding.
+    pub embedding: Vec<f32>,
+    /// The embedding of their history alone.
+    pub of_history: Vec<f32>,
 }
 
 impl EmbeddedGraph {
+    /// A graph with no more evidence than its pairs.
+    pub fn new(config: Config, pairs: Arc<Csr>, embeddings: Arc<Embeddings>) -> Self {
+        Self { config, past: Past::of_pairs(pairs.clone()).into(), pairs, embeddings, tables: Arc::default() }
+    }
+
+    /// The items that can be listed.
+    pub fn listable(&self) -> Vec<u32> {
+        self.tables.listable(&self.past.pairs)
+    }
+
     /// The width of an embedding; zero if nothing was learned.
     pub fn dim(&self) -> usize {
         self.embeddings.items.len() / self.pairs.columns().max(1)
     }
 
-    /// The items that each of `who` has.
-    pub(crate) fn histories<'w>(&self, who: Who<'w>) -> Cow<'w, Csr> {
+    /// The history and the embeddings of each of `who`.
+    pub(crate) fn queries(&self, who: Who<'_>) -> Vec<Query> {
+        let query = |user: Option<u32>, added| {
+            let history = self.past.history(user, added);
+            let of_history = self.history_embedding(&history.items);
+            let trained = user.map_or(&[][..], |user| self.pairs.row(user as usize));
+            let mut embedding = of_history.clone();
+            if !trained.is_empty() {
+                embedding = gather(&self.embeddings.users, self.dim(), user.as_slice());
+                if trained != history.items {
+                    let changes = of_history.iter().zip(self.history_embedding(trained)).map(|(now, then)| now - then);
+                    embedding.iter_mut().zip(changes).for_each(|(value, change)| *value += change);
+                }
+            }
+            Query { user, history, embedding, of_history }
+        };
         match who {
-            Who::Users(users) => Cow::Owned(Csr::united_rows(&[&self.pairs], users)),
-            Who::Histories(histories) => Cow::Borrowed(histories),
+            Who::Users(users) => users.par_iter().map(|&user| query(Some(user), &[])).collect(),
+            Who::Histories(events, users) => {
+                users.par_iter().enumerate().map(|(row, &user)| query(user, events.of(row))).collect()
+            }
         }
     }
 
     /// The embedding of each of `who`.
     pub(crate) fn query_embeddings(&self, who: Who<'_>) -> Result<Vec<f32>> {
-        match who {
-            Who::Users(users) => Ok(gather(&self.embeddings.users, self.dim(), users)),
-            Who::Histories(histories) => {
-                self.ensure_additive("it cannot recommend from a history")?;
-                Ok(self.history_embeddings(histories))
-            }
+        if let Who::Users(users) = who {
+            return Ok(gather(&self.embeddings.users, self.dim(), users));
         }
+        self.ensure_additive("it cannot recommend from a history")?;
+        Ok(self.queries(who).into_iter().flat_map(|query| query.embedding).collect())
     }
 
-    /// Fails, with this consequence, if the model embeddings that no sum over a history gives.
+    /// The embedding of an item.
+    pub(crate) fn item(&self, item: u32) -> &[f32] {
+        &self.embeddings.items[item as usize * self.dim()..][..self.dim()]
+    }
+
+    /// The length of each item's embedding, or one if it has none.
+    pub(crate) fn item_lengths(&self) -> Vec<f32> {
+        let lengths = (0..self.pairs.columns() as u32).into_par_iter().map(|item| length(self.item(item)));
+        lengths.map(|length| if length > f32::MIN_POSITIVE { length } else { 1.0 }).collect()
+    }
+
+    /// Fails, with this consequence, if the model has embeddings that no sum over a history gives.
     pub(crate) fn ensure_additive(&self, consequence: &str) -> Result<()> {
         let model = self.config.model.name();
         ensure!(
@@ -83,21 +134,19 @@ impl EmbeddedGraph {
         Ok(())
     }
 
-    /// The sum of each history's rows over the root of their number; zeros if the model has no such rows.
-    pub(crate) fn history_embeddings(&self, histories: &Csr) -> Vec<f32> {
-        let dim = self.dim();
-        let mut vectors = vec![0.0; histories.rows() * dim];
-        if !self.embeddings.history.is_empty() {
-            vectors.par_chunks_mut(dim).enumerate().for_each(|(row, vector)| {
-                let scale = (histories.row(row).len() as f32).sqrt().recip();
-                for &item in histories.row(row) {
-                    let given = &self.embeddings.history[item as usize * dim..][..dim];
-                    vector.iter_mut().zip(given).for_each(|(sum, value)| *sum += scale * value);
-                }
-            });
+    /// The sum of a history's rows over the root of their number; zeros if the model has no such rows.
+    fn history_embedding(&self, items: &[u32]) -> Vec<f32> {
+        let (dim, scale) = (self.dim(), (items.len() as f32).sqrt().recip());
+        let mut embedding = vec![0.0; dim];
+        for &item in items.iter().filter(|_| !self.embeddings.history.is_empty()) {
+            add_scaled(&mut embedding, scale, &self.embeddings.history[item as usize * dim..][..dim]);
         }
-        vectors
+        embedding
     }
+}
+
+pub(crate) fn add_scaled(sum: &mut [f32], factor: f32, values: &[f32]) {
+    sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
 }
 
 /// An embedding's length, but never so small that it cannot be divided by.
@@ -105,7 +154,7 @@ pub(crate) fn length(vector: &[f32]) -> f32 {
     (vector.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt() as f32).max(f32::MIN_POSITIVE)
 }
 
-/// Divides a embedding by its length, which it returns. Zeros stay zeros.
+/// Divides an embedding by its length, which it returns. Zeros stay zeros.
 pub(crate) fn normalize(vector: &mut [f32]) -> f32 {
     let length = length(vector);
     vector.iter_mut().for_each(|value| *value /= length);

@@ -22,7 +22,7 @@ pub fn record_batch(subject: Subject, lists: &[List<'_>]) -> Result<RecordBatch>
     let main: [ArrayRef; 4] = [
         ids(rows().map(|(list, _)| list.id.map(AsRef::as_ref))),
         Arc::new(Int32Array::from_iter_values(rows().map(|(_, place)| place as i32 + 1))),
-        ids(rows().map(|(list, place)| Some(list.names.get(list.hits[place].item())))),
+        ids(rows().map(|(list, place)| Some(list.model.items.get(list.hits[place].item())))),
         Arc::new(Float32Array::from_iter(scores)),
     ];
     let mut columns: Vec<_> = subject.columns().map(String::from).into_iter().zip(main).collect();

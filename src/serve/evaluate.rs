@@ -9,10 +9,10 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::{Exclude, Format};
-use crate::backend::Device;
-use crate::data::{Csr, Ids};
-use crate::metrics::Metrics;
+use crate::backend::{Device, Hit};
+use crate::data::{Csr, Ids, ReadOptions, Report, Rows, read_new_pairs};
 use crate::metrics::{EvalSet, UserScores};
+use crate::metrics::{Groups, Metrics};
 use crate::model::Model;
 use crate::score::Blend;
 use crate::score::{EmbeddedGraph, Scorer, Who};
@@ -28,7 +28,7 @@ pub struct HeldOut {
     pub trained_pairs: usize,
     /// Other pairs that were left out because they are validation pairs, which lists never hold.
     pub valid_pairs: usize,
-    /// The users without a training pair, who score zero.
+    /// The users without a training pair. They score zero, or with a second stage what the fallback scores.
     pub cold_users: usize,
     /// The pairs whose item has no training pair, which are misses.
     pub cold_item_pairs: usize,
@@ -46,16 +46,20 @@ pub struct Evaluation {
     pub test_unblended: Option<Metrics>,
     /// The scores of recommending the most popular items.
     pub test_popularity: Metrics,
+    /// The model's scores for known and unknown users apart, and for repeats and new items.
+    pub test_groups: Groups,
 }
 
-/// A model with the pairs to score it on. Lists leave out each user's training and validation items.
+/// A model with the pairs to score it on. Lists leave out each user's training and validation items, unless
+/// repeats count.
 pub struct Evaluator<'a> {
     model: &'a Model,
     /// Users that only the test pairs have. Their rows follow the model's.
     new_users: Ids,
     /// These have one shape, which takes in the new users and items.
     test: Cow<'a, Csr>,
-    trained: Arc<Csr>,
+    /// The pairs that were trained on, and those that histories are drawn from.
+    trained: [Arc<Csr>; 2],
     graph: EmbeddedGraph,
     seen: Vec<Cow<'a, Csr>>,
     left_out: HeldOut,
@@ -65,21 +69,37 @@ impl<'a> Evaluator<'a> {
     /// Scores the model's own test pairs, as training did.
     pub fn new(model: &'a Model) -> Result<Self> {
         ensure!(!model.test.is_empty(), "the model has no test pairs of its own; name a file of them");
-        let seen = Exclude::Train.parts(model).into_iter().map(Cow::Borrowed).collect();
+        let seen = Exclude::Train.unless_repeats(model).parts(model).into_iter().map(Cow::Borrowed).collect();
         let (test, graph) = (Cow::Borrowed(&model.test), model.graph());
         Ok(Self {
             model,
             new_users: Ids::default(),
             test,
-            trained: graph.pairs.clone(),
+            trained: [graph.pairs.clone(), graph.past.pairs.clone()],
             graph,
             seen,
             left_out: HeldOut::default(),
         })
     }
 
+    /// Reads and scores `rows`. Where repeats count, those whose user, item and time the model holds are left out.
+    pub fn with_rows(model: &'a Model, rows: &Rows, options: &ReadOptions) -> Result<(Self, Report)> {
+        let held = model.evidence.events.iter().flat_map(|parts| &parts[..2]);
+        let holds = |user: &[u8], item: &[u8], time| {
+            model
+                .users
+                .find(user)
+                .zip(model.items.find(item))
+                .is_some_and(|(user, item)| held.clone().any(|events| events.holds(user, item, time)))
+        };
+        let (users, items, pairs, report) =
+            read_new_pairs(rows, options, model.evidence.rules.repeats.then_some(&holds))?;
+        let name = || report.files.first().map(|file| file.path.clone()).unwrap_or_default();
+        Ok((Self::with_pairs(model, &users, &items, &pairs).with_context(name)?, report))
+    }
+
     /// Scores `pairs` over their own `users` and `items`, as [`read_pairs`](crate::data::read_pairs) gives them.
-    /// The model's training and validation pairs among them are counted and left out.
+    /// The model's training and validation pairs among them are counted and left out, unless repeats count.
     pub fn with_pairs(model: &'a Model, users: &Ids, items: &Ids, pairs: &Csr) -> Result<Self> {
         let ((rows, new_users), (columns, new_items)) =
             (translate(users, &model.users), translate(items, &model.items));
@@ -94,6 +114,11 @@ impl<'a> Evaluator<'a> {
         let given = Csr::from_pairs(shape.0, shape.1, given);
         let graph = model.graph();
         let (trained, valid) = (widened(&graph.pairs), widened(&model.valid));
+        let known = widened(&graph.past.pairs).into();
+        if model.evidence.rules.repeats {
+            let (test, trained) = (Cow::Owned(given), [trained.into(), known]);
+            return Ok(Self { model, new_users, test, trained, graph, seen: Vec::new(), left_out: HeldOut::default() });
+        }
         let inherited = model.inherited.among(users, items);
         let inherited = inherited.pairs().map(|(user, item)| (rows[user as usize], columns[item as usize]));
         let untrained = given.without(&trained).without(&Csr::from_pairs(shape.0, shape.1, inherited));
@@ -102,16 +127,16 @@ impl<'a> Evaluator<'a> {
         let (trained_pairs, valid_pairs) = (given.len() - untrained.len(), untrained.len() - test.len());
         let left_out = HeldOut { trained_pairs, valid_pairs, ..HeldOut::default() };
         let seen = vec![Cow::Owned(trained.union(&valid))];
-        Ok(Self { model, new_users, test: Cow::Owned(test), trained: trained.into(), graph, seen, left_out })
+        Ok(Self { model, new_users, test: Cow::Owned(test), trained: [trained.into(), known], graph, seen, left_out })
     }
 
     /// What will be scored.
     pub fn held_out(&self) -> HeldOut {
-        let (users, counts) = (self.test.occupied_rows(), self.trained.column_counts());
+        let (users, counts) = (self.test.occupied_rows(), self.trained[1].column_counts());
         HeldOut {
             users: users.len(),
             pairs: self.test.len(),
-            cold_users: users.iter().filter(|&&user| self.trained.row(user as usize).is_empty()).count(),
+            cold_users: users.iter().filter(|&&user| self.trained[1].row(user as usize).is_empty()).count(),
             cold_item_pairs: self.test.indices().iter().filter(|&&item| counts[item as usize] == 0).count(),
             ..self.left_out
         }
@@ -147,25 +172,46 @@ impl<'a> Evaluator<'a> {
         proceed: impl Fn(usize, usize) -> Result<()>,
     ) -> Result<Evaluation> {
         ensure!(!ks.is_empty() && !ks.contains(&0), "lists must be at least one item long");
-        let (model, proceed) = (self.model, &proceed);
-        let known = model.users.len() as u32;
-        let eval_set = EvalSet::new(&self.test, self.seen.iter().map(AsRef::as_ref).collect(), &self.trained);
-        let ranking = |blend: Option<&Blend>| {
-            let (scorer, mut done, all) = (Scorer::of_all(device, &self.graph, blend)?, 0, eval_set.users().len());
-            anyhow::Ok(move |users: &[u32], excluded: &Csr, k| {
-                proceed(done, all)?;
-                done += users.len();
-                // New users come last, and their lists are ignored, so any user can stand for them.
-                let users: Vec<u32> = users.iter().map(|&user| user.min(known - 1)).collect();
-                scorer.top_k(Who::Users(&users), excluded, k)
-            })
-        };
+        let (model, known, eval_set) = (self.model, self.model.users.len() as u32, self.eval_set(1));
         let id = |user: u32| user.checked_sub(known).map_or_else(|| model.users.get(user), |n| self.new_users.get(n));
-        let test = eval_set.score_each(ks, ranking(model.blend.as_ref())?, |user, scores| each(id(user), scores))?;
+        let test = eval_set.score_each(ks, self.ranking(device, model.blend.as_ref(), &proceed)?, |user, scores| {
+            each(id(user), scores)
+        })?;
         let blended = model.blend.is_some() && model.config.trains();
-        let test_unblended = if blended { eval_set.score(ks, ranking(None)?)? } else { None };
-        let (test, test_popularity) = test.zip(eval_set.popularity(ks)?).context("there are no test pairs")?;
-        Ok(Evaluation { data: self.held_out(), test, test_unblended, test_popularity })
+        let test_unblended =
+            if blended { self.eval_set(0).score(ks, self.ranking(device, None, &proceed)?)? } else { None };
+        let ((test, test_groups), test_popularity) =
+            test.zip(eval_set.popularity(ks)?).context("there are no test pairs")?;
+        Ok(Evaluation { data: self.held_out(), test, test_unblended, test_popularity, test_groups })
+    }
+
+    /// The scores of other weights on the model's tables.
+    pub(crate) fn score_blend(&self, device: &Device, ks: &[usize], blend: &Blend) -> Result<Option<Metrics>> {
+        self.eval_set(1).score(ks, self.ranking(device, Some(blend), &|_, _| Ok(()))?)
+    }
+
+    fn eval_set(&self, known: usize) -> EvalSet<'_> {
+        let fallback = self.model.blend.as_ref().map(|_| self.graph.past.fallback());
+        EvalSet::new(&self.test, self.seen.iter().map(AsRef::as_ref).collect(), &self.trained[known])
+            .with_fallback(fallback)
+    }
+
+    fn ranking(
+        &self,
+        device: &Device,
+        blend: Option<&Blend>,
+        proceed: &impl Fn(usize, usize) -> Result<()>,
+    ) -> Result<impl FnMut(&[u32], &Csr, usize) -> Result<Vec<Hit>>> {
+        let eligible = if blend.is_some() { self.graph.listable() } else { self.graph.pairs.occupied_columns() };
+        let (scorer, mut done, all) =
+            (Scorer::new(device, self.graph.clone(), blend, &eligible)?, 0, self.test.occupied_rows().len());
+        Ok(move |users: &[u32], excluded: &Csr, k| {
+            proceed(done, all)?;
+            done += users.len();
+            // New users come last, and their lists are ignored, so any user can stand for them.
+            let users: Vec<u32> = users.iter().map(|&user| user.min(self.model.users.len() as u32 - 1)).collect();
+            scorer.top_k(Who::Users(&users), excluded, k)
+        })
     }
 
     /// The same, writing a row of scores for every user to `out`.

@@ -1,8 +1,9 @@
 //! Finding ids in a model, and naming those that it lacks.
 
+use anyhow::{Context, Result, ensure};
 use bstr::{BStr, ByteSlice};
 
-use crate::data::Ids;
+use crate::data::{Condition, Ids};
 use crate::model::Model;
 
 /// The outcome of looking up items.
@@ -10,14 +11,14 @@ use crate::model::Model;
 pub struct Found<'a> {
     /// The indices of those that can be used, rising and without repeats.
     pub indices: Vec<u32>,
-    /// Those that the model does not know, or has no training pair for, in the order given.
+    /// Those that the model does not know, or cannot list, in the order given.
     pub unknown: Vec<&'a BStr>,
 }
 
 impl<'a> Found<'a> {
     /// Looks up items of a model.
     pub fn items(model: &Model, wanted: &'a [impl AsRef<[u8]>]) -> Self {
-        Self::among(&model.items, &model.trained_pairs().occupied_columns(), wanted)
+        Self::among(&model.items, &model.listable_items(), wanted)
     }
 
     /// Only the rising indices in `usable` count as found.
@@ -32,6 +33,40 @@ impl<'a> Found<'a> {
         found.indices.sort_unstable();
         found.indices.dedup();
         found
+    }
+}
+
+/// Which items may be listed. The default lets all through.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// No items but these.
+    pub only: Option<Vec<Vec<u8>>>,
+    /// None but those whose rows in the catalogue pass all of these.
+    pub only_where: Vec<Condition>,
+    /// None of these.
+    pub except: Vec<Vec<u8>>,
+}
+
+impl Filter {
+    /// The items that pass, with those of `only` that the model cannot list; `None` if there is no filter.
+    pub fn apply(&self, model: &Model) -> Result<Option<Found<'_>>> {
+        let mut found = match &self.only {
+            Some(only) => Found::items(model, only),
+            None if self.only_where.is_empty() && self.except.is_empty() => return Ok(None),
+            None => Found { indices: model.listable_items(), unknown: Vec::new() },
+        };
+        ensure!(!found.indices.is_empty(), "the model was trained on no item of `only`: {}", named(&found.unknown));
+        for condition in &self.only_where {
+            let catalogue =
+                model.evidence.catalogue.as_ref().context("`only_where` needs a catalogue; train with `items`")?;
+            let passing = Ids::from_iter(catalogue.select(condition)?);
+            found.indices.retain(|&item| passing.find(model.items.get(item)).is_some());
+            ensure!(!found.indices.is_empty(), "no item that can be listed has {:?}", condition.to_string());
+        }
+        let barred = Ids::from_iter(&self.except);
+        found.indices.retain(|&item| barred.find(model.items.get(item)).is_none());
+        ensure!(!found.indices.is_empty(), "`except` leaves no item to list");
+        Ok(Some(found))
     }
 }
 

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use bstr::{BStr, ByteSlice};
 
 use crate::backend::Hit;
-use crate::data::Ids;
 use crate::metrics::EvalSet;
+use crate::model::Model;
 
 /// What a list is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,26 +23,39 @@ pub enum Subject {
 pub struct List<'a> {
     /// The id of the user or item that it is for. A history has none.
     pub id: Option<&'a BStr>,
-    /// Whether the model has no embedding for the user, so that these are the most popular items, and the scores are
-    /// their numbers of training pairs.
+    /// Whether the model knows no pair of the user, so that these are the most popular items, or those that trend.
+    /// The scores are then their counts.
     pub fallback: bool,
     /// The items' indices and scores, best first.
     pub hits: Vec<Hit>,
     /// For each of those, the items of the history that add most to its score, with what they add. It is empty
     /// for a fallback, and unless the recommender is [explaining](super::Recommender::explaining).
     pub reasons: Vec<Vec<Hit>>,
-    pub(super) names: &'a Ids,
+    pub(super) model: &'a Model,
 }
 
 impl<'a> List<'a> {
+    /// The title of an item or a reason, if the model's catalogue has one.
+    pub fn title(&self, item: &[u8]) -> Option<&'a BStr> {
+        self.model.title(item)
+    }
+
+    pub(super) fn has_titles(&self) -> bool {
+        self.model.evidence.catalogue.as_ref().is_some_and(|catalogue| catalogue.title.is_some())
+    }
+
     /// The items' ids and scores, best first.
     pub fn items(&self) -> impl ExactSizeIterator<Item = (&'a BStr, f32)> {
-        self.hits.iter().map(|hit| (self.names.get(hit.item()).as_bstr(), hit.score()))
+        self.hits.iter().map(|hit| (self.model.items.get(hit.item()).as_bstr(), hit.score()))
     }
 
     /// The ids and contributions of the [`reasons`](Self::reasons) for the item at `place`, largest first.
     pub fn because(&self, place: usize) -> impl Iterator<Item = (&'a BStr, f32)> {
-        self.reasons.get(place).into_iter().flatten().map(|hit| (self.names.get(hit.item()).as_bstr(), hit.score()))
+        self.reasons
+            .get(place)
+            .into_iter()
+            .flatten()
+            .map(|hit| (self.model.items.get(hit.item()).as_bstr(), hit.score()))
     }
 }
 
@@ -53,7 +66,9 @@ pub(super) struct Eligible {
 }
 
 impl Eligible {
-    pub fn new(items: Vec<u32>) -> Result<Self> {
+    pub fn new(all: &[u32], only: Option<&super::Found<'_>>) -> Result<Self> {
+        let allowed = |item: &u32| only.is_none_or(|only| only.indices.binary_search(item).is_ok());
+        let items: Vec<u32> = all.iter().copied().filter(allowed).collect();
         ensure!(!items.is_empty(), "there is no item to recommend");
         Ok(Self { items })
     }

@@ -20,7 +20,7 @@ pub use arrow::record_batch;
 pub use device::device_for;
 pub use evaluate::{Evaluation, Evaluator, HeldOut};
 pub use export::export;
-pub use find::{Found, named};
+pub use find::{Filter, Found, named};
 pub use format::Format;
 pub use lists::{List, Subject};
 pub use recommender::{Exclude, Recommender};

@@ -10,7 +10,7 @@ use super::lists::Eligible;
 use super::{Found, List, named};
 use crate::backend::Device;
 use crate::backend::Hit;
-use crate::data::Csr;
+use crate::data::{Csr, Event, Events, Histories};
 use crate::error::UnknownId;
 use crate::metrics::Popular;
 use crate::model::Model;
@@ -31,6 +31,11 @@ choice! {
 }
 
 impl Exclude {
+    /// This, or nothing for a model that lists repeats.
+    pub(super) fn unless_repeats(self, model: &Model) -> Self {
+        if model.evidence.rules.repeats { Self::None } else { self }
+    }
+
     /// The pairs that are left out.
     pub(super) fn parts(self, model: &Model) -> Vec<&Csr> {
         match self {
@@ -43,18 +48,31 @@ impl Exclude {
 
 /// Recommends with one model. Build it once, and ask it from any number of threads.
 ///
-/// An item without a training pair is never recommended, and a list is shorter than `k` if too few items are left.
+/// An item with neither a pair nor tags is never recommended, and a list is shorter than `k` if too few items are left.
 pub struct Recommender {
     model: Arc<Model>,
     scorer: Scorer,
-    trained_items: Vec<u32>,
+    listable: Vec<u32>,
     eligible: Eligible,
     exclude: Exclude,
     /// How many items of the history to name for each recommendation.
     reasons: usize,
     popular: OnceLock<Popular>,
-    /// The model's seen pairs, among its own users and items.
-    seen: OnceLock<Csr>,
+}
+
+/// Someone whom a list is for.
+#[derive(Clone, Copy)]
+struct Asker<'a> {
+    id: &'a [u8],
+    user: Option<u32>,
+    /// The histories that add to what the model has of them, and their row there.
+    added: Option<(&'a Histories, usize)>,
+}
+
+impl Asker<'_> {
+    fn events(&self) -> &[Event] {
+        self.added.map_or(&[], |(histories, row)| histories.events.of(row))
+    }
 }
 
 impl Recommender {
@@ -67,22 +85,11 @@ impl Recommender {
     pub fn on(device: &Device, model: impl Into<Arc<Model>>, only: Option<&Found<'_>>) -> Result<Self> {
         let model = model.into();
         let graph = model.graph();
-        let trained_items = graph.pairs.occupied_columns();
-        let allowed = |item: &u32| only.is_none_or(|only| only.indices.binary_search(item).is_ok());
-        let eligible = trained_items.iter().copied().filter(allowed).collect();
-        let eligible = Eligible::new(eligible)?;
+        let listable = graph.listable();
+        let eligible = Eligible::new(&listable, only)?;
         let scorer = Scorer::new(device, graph, model.blend.as_ref(), &eligible.items)?;
-        let popular = OnceLock::new();
-        Ok(Self {
-            model,
-            scorer,
-            trained_items,
-            eligible,
-            exclude: Exclude::default(),
-            reasons: 0,
-            popular,
-            seen: OnceLock::new(),
-        })
+        let exclude = Exclude::default().unless_repeats(&model);
+        Ok(Self { model, scorer, listable, eligible, exclude, reasons: 0, popular: OnceLock::new() })
     }
 
     /// The model that it recommends with.
@@ -90,7 +97,7 @@ impl Recommender {
         &self.model
     }
 
-    /// Sets what lists leave out; at first that is [`Exclude::Known`].
+    /// Sets what lists leave out; at first that is [`Exclude::Known`], or nothing if the model lists repeats.
     pub fn excluding(self, exclude: Exclude) -> Self {
         Self { exclude, ..self }
     }
@@ -107,7 +114,7 @@ impl Recommender {
         self.ensure_users(&[&user])?;
         let index = self.find_user(user.as_ref());
         let id = self.model.users.get(index.unwrap_or_default());
-        Ok(self.block(&[(id, index)], k)?.remove(0))
+        Ok(self.block(&[Asker { id, user: index, added: None }], k)?.remove(0))
     }
 
     /// Fails, naming them, if any of these ids is not a user of the model.
@@ -129,17 +136,35 @@ impl Recommender {
         k: usize,
     ) -> impl Iterator<Item = Result<Vec<List<'s>>>> + Send {
         users.chunks(self.eligible.block(k)).map(move |users| {
-            let users: Vec<_> = users.iter().map(|id| (id.as_ref(), self.find_user(id.as_ref()))).collect();
+            let users: Vec<_> = users.iter().map(|id| self.asker(id.as_ref())).collect();
             self.block(&users, k)
         })
     }
 
     /// A list for every user with a training pair, a block at a time.
     pub fn for_all(&self, k: usize) -> impl Iterator<Item = Result<Vec<List<'_>>>> + Send {
-        let mut users = self.trained().occupied_rows().into_iter().map(|user| (self.model.users.get(user), Some(user)));
+        let mut users = self.trained().occupied_rows().into_iter().map(|user| Asker {
+            id: self.model.users.get(user),
+            user: Some(user),
+            added: None,
+        });
         std::iter::from_fn(move || {
             let users: Vec<_> = users.by_ref().take(self.eligible.block(k)).collect();
             (!users.is_empty()).then(|| self.block(&users, k))
+        })
+    }
+
+    /// A list for each user of `histories`, a block at a time. For a user of the model, the rows add to what it has.
+    pub fn for_histories<'s>(
+        &'s self,
+        histories: &'s Histories,
+        k: usize,
+    ) -> impl Iterator<Item = Result<Vec<List<'s>>>> + Send {
+        let (count, block) = (histories.users.len(), self.eligible.block(k));
+        (0..count).step_by(block).map(move |first| {
+            let asker =
+                |row: usize| Asker { added: Some((histories, row)), ..self.asker(histories.users.get(row as u32)) };
+            self.block(&Vec::from_iter((first..count.min(first + block)).map(asker)), k)
         })
     }
 
@@ -147,7 +172,7 @@ impl Recommender {
     /// list leaves the history out, unless nothing is to be excluded. A history with no usable item is an error.
     pub fn for_history<'h>(&self, history: &'h [impl AsRef<[u8]>], k: usize) -> Result<(List<'_>, Vec<&'h BStr>)> {
         let model = &self.model;
-        let Found { indices, unknown } = Found::among(&model.items, &self.trained_items, history);
+        let Found { indices, unknown } = Found::among(&model.items, &self.listable, history);
         ensure!(!history.is_empty(), "the history is empty");
         ensure!(
             !indices.is_empty(),
@@ -155,10 +180,11 @@ impl Recommender {
         );
 
         let items = model.items.len();
+        let events = Events::new(1, indices.iter().map(|&item| (0, Event::plain(item))));
         let history = Csr::from_parts(items, vec![0, indices.len() as u32], indices)?;
         let excluded = if self.exclude == Exclude::None { &Csr::empty(1, items) } else { &history };
-        let (hits, reasons) = self.rank(Who::Histories(&history), excluded, k)?.next().unwrap_or_default();
-        Ok((List { id: None, fallback: false, hits, reasons, names: &model.items }, unknown))
+        let (hits, reasons) = self.rank(Who::Histories(&events, &[None]), excluded, k)?.next().unwrap_or_default();
+        Ok((List { id: None, fallback: false, hits, reasons, model }, unknown))
     }
 
     /// The hits of each of `who`, with their reasons.
@@ -168,8 +194,16 @@ impl Recommender {
         Ok(lists.into_iter().zip(reasons.into_iter().chain(std::iter::repeat(Vec::new()))))
     }
 
+    pub(crate) fn past(&self) -> &crate::score::Past {
+        &self.scorer.graph.past
+    }
+
     fn trained(&self) -> &Csr {
-        &self.scorer.graph.pairs
+        &self.scorer.graph.past.pairs
+    }
+
+    fn asker<'a>(&self, id: &'a [u8]) -> Asker<'a> {
+        Asker { id, user: self.find_user(id), added: None }
     }
 
     fn find_user(&self, id: &[u8]) -> Option<u32> {
@@ -184,36 +218,54 @@ impl Recommender {
         user.filter(|&user| !self.trained().row(user as usize).is_empty())
     }
 
-    /// The lists of some users, each given as an id and its index.
-    fn block<'u>(&'u self, users: &[(&'u [u8], Option<u32>)], k: usize) -> Result<Vec<List<'u>>> {
-        let (model, mut parts) = (&self.model, self.exclude.parts(&self.model));
-        let remembers = self.exclude == Exclude::Known && !model.seen.pairs.is_empty();
-        parts.extend(remembers.then(|| self.seen.get_or_init(|| model.seen.among(&model.users, &model.items))));
-        let ranked: Vec<u32> = users.iter().filter_map(|&(_, user)| self.with_embedding(user)).collect();
-        let excluded = Csr::united_rows(&parts, &ranked);
-        let mut ranked = self.rank(Who::Users(&ranked), &excluded, k)?;
-        let list = |&(id, user): &(&'u [u8], _)| {
-            let personal = self.with_embedding(user).and_then(|_| ranked.next());
-            let fallback = personal.is_none();
-            let popular = || {
-                let mut own = Csr::united_rows(&parts, user.as_slice()).indices().to_vec();
-                own.extend(if remembers { model.seen.items_of(id, &model.items) } else { Vec::new() });
-                own.sort_unstable();
-                (self.popular(&own, k), Vec::new())
-            };
-            let (hits, reasons) = personal.unwrap_or_else(popular);
-            List { id: Some(id.as_bstr()), fallback, hits, reasons, names: &model.items }
-        };
-        Ok(users.iter().map(list).collect())
+    /// The items that someone's list leaves out, in no order.
+    fn left_out(&self, asker: &Asker<'_>) -> Vec<u32> {
+        let (model, parts) = (&*self.model, self.exclude.parts(&self.model));
+        let mut items: Vec<u32> = asker
+            .user
+            .iter()
+            .flat_map(|&user| parts.iter().flat_map(move |part| part.row(user as usize)))
+            .copied()
+            .collect();
+        items.extend(asker.events().iter().filter(|_| self.exclude != Exclude::None).map(|event| event.item));
+        let seen = asker.added.map(|(histories, _)| &histories.seen).into_iter().chain([&model.seen]);
+        items.extend(
+            seen.filter(|_| self.exclude == Exclude::Known).flat_map(|seen| seen.items_of(asker.id, &model.items)),
+        );
+        items
     }
 
-    /// The `k` most popular of the eligible items, without the sorted ones in `own`.
-    fn popular(&self, own: &[u32], k: usize) -> Vec<Hit> {
-        let eligible = |_, item| self.eligible.items.binary_search(&item).is_ok();
-        let popular = self.popular.get_or_init(|| match self.eligible.items.len() == self.trained_items.len() {
-            true => Popular::new(self.trained()),
-            false => Popular::new(&self.trained().filtered(eligible)),
-        });
-        popular.without(own).take(k).collect()
+    fn block<'u>(&'u self, askers: &[Asker<'u>], k: usize) -> Result<Vec<List<'u>>> {
+        let is_personal = |asker: &Asker<'_>| {
+            self.with_embedding(asker.user).is_some() || asker.events().iter().any(|event| event.weight > 0.0)
+        };
+        let ranked: Vec<_> = askers.iter().filter(|asker| is_personal(asker)).collect();
+        let left_out: Vec<_> = (0..)
+            .zip(&ranked)
+            .flat_map(|(row, asker)| self.left_out(asker).into_iter().map(move |item| (row, item)))
+            .collect();
+        let excluded = Csr::from_pairs(ranked.len(), self.model.items.len(), left_out.into_iter());
+        let users: Vec<_> = ranked.iter().map(|asker| asker.user).collect();
+        let events = Events::new(
+            ranked.len(),
+            (0..).zip(&ranked).flat_map(|(row, asker)| asker.events().iter().map(move |&event| (row, event))),
+        );
+        let known: Vec<u32> = users.iter().flatten().copied().collect();
+        let who = if events.all().is_empty() { Who::Users(&known) } else { Who::Histories(&events, &users) };
+        let mut ranked = self.rank(who, &excluded, k)?;
+        let list = |asker: &Asker<'u>| {
+            let personal = is_personal(asker).then(|| ranked.next()).flatten();
+            let fallback = personal.is_none();
+            let (hits, reasons) = personal.unwrap_or_else(|| (self.fallback(self.left_out(asker), k), Vec::new()));
+            List { id: Some(asker.id.as_bstr()), fallback, hits, reasons, model: &self.model }
+        };
+        Ok(askers.iter().map(list).collect())
+    }
+
+    /// The first `k` of the eligible items that trend, without those in `own`.
+    fn fallback(&self, mut own: Vec<u32>, k: usize) -> Vec<Hit> {
+        own.sort_unstable();
+        let eligible = |item| self.eligible.items.binary_search(&item).is_ok();
+        self.popular.get_or_init(|| self.scorer.graph.past.fallback().among(eligible)).without(&own).take(k).collect()
     }
 }

@@ -21,6 +21,7 @@ pub struct Similar {
     /// The items' embeddings, at length one.
     directions: Vec<f32>,
     dim: usize,
+    trained: Vec<u32>,
     eligible: Eligible,
     index: FlatIndex,
 }
@@ -33,12 +34,18 @@ impl Similar {
 
     /// Searches on `device`.
     pub fn on(device: &Device, model: impl Into<Arc<Model>>) -> Result<Self> {
+        Self::among(device, model, None)
+    }
+
+    /// The same, listing with `only` no items but those.
+    pub fn among(device: &Device, model: impl Into<Arc<Model>>, only: Option<&Found<'_>>) -> Result<Self> {
         let model = model.into();
         let (mut directions, dim) = (model.embeddings.items.clone(), model.width("to compare")?);
         directions.par_chunks_mut(dim).for_each(|row| _ = normalize(row));
-        let eligible = Eligible::new(model.trained_pairs().occupied_columns())?;
+        let trained = model.trained_pairs().occupied_columns();
+        let eligible = Eligible::new(&trained, only)?;
         let index = FlatIndex::new(device, &directions, dim, &eligible.items)?;
-        Ok(Self { model, directions, dim, eligible, index })
+        Ok(Self { model, directions, dim, trained, eligible, index })
     }
 
     /// The `k` items nearest to `item`, without itself.
@@ -57,8 +64,13 @@ impl Similar {
         Ok(blocks.into_iter().map(move |items| self.block(&items, k)))
     }
 
+    /// A list for every item with a training pair, a block at a time.
+    pub fn to_all(&self, k: usize) -> impl Iterator<Item = Result<Vec<List<'_>>>> + Send {
+        self.trained.chunks(self.eligible.block(k)).map(move |items| self.block(items, k))
+    }
+
     fn find(&self, items: &[impl AsRef<[u8]>]) -> Result<Vec<u32>> {
-        let Found { unknown, .. } = Found::among(&self.model.items, &self.eligible.items, items);
+        let Found { unknown, .. } = Found::among(&self.model.items, &self.trained, items);
         ensure!(unknown.is_empty(), UnknownId(format!("the model was trained on no item {}", named(&unknown))));
         Ok(items.iter().filter_map(|id| self.model.items.find(id.as_ref())).collect())
     }
@@ -71,7 +83,7 @@ impl Similar {
         let list = |(&item, mut hits): (&u32, Vec<Hit>)| {
             // Rounding can take the cosine of equal embeddings just past one.
             hits.iter_mut().for_each(|hit| *hit = Hit::new(hit.item(), hit.score().clamp(-1.0, 1.0)));
-            List { id: Some(names.get(item).as_bstr()), fallback: false, hits, reasons: Vec::new(), names }
+            List { id: Some(names.get(item).as_bstr()), fallback: false, hits, reasons: Vec::new(), model: &self.model }
         };
         Ok(items.iter().zip(lists).map(list).collect())
     }

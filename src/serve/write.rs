@@ -35,27 +35,32 @@ pub fn write_lists<'a>(
     if format == Format::Parquet {
         return super::arrow::write_parquet(out, subject, blocks);
     }
-    let (mut ready, mut count) = (Vec::new(), 0);
-    if matches!(format, Format::Tsv | Format::Csv) {
+    let (mut ready, mut count) = (Vec::<Vec<u8>>::new(), 0);
+    let header = |titles: bool| {
         let reasons = (1..=subject.reasons()).flat_map(|n| [format!("because_{n}"), format!("contribution_{n}")]);
-        let columns: Vec<_> = subject.columns().map(String::from).into_iter().chain(reasons).collect();
-        ready.push(format!("{}\n", columns.join(format.separator())).into_bytes());
-    }
+        let title = (titles && format == Format::Csv).then(|| "title".into());
+        let columns: Vec<_> = subject.columns().map(String::from).into_iter().chain(reasons).chain(title).collect();
+        matches!(format, Format::Tsv | Format::Csv)
+            .then(|| format!("{}\n", columns.join(format.separator())).into_bytes())
+    };
     loop {
         let mut next = None;
         rayon::in_place_scope(|scope| {
             scope.spawn(|_| {
                 next = blocks.next().map(|lists| {
                     let lists = lists?;
+                    let header = lists.first().filter(|_| count == 0).and_then(|list| header(list.has_titles()));
                     count += lists.len();
-                    encode(format, subject, &lists)
+                    anyhow::Ok(header.into_iter().chain(encode(format, subject, &lists)?).collect())
                 });
             });
             ready.drain(..).try_for_each(|piece| out.write_all(&piece))
         })?;
         match next {
             Some(pieces) => ready = pieces?,
-            None => return Ok(count),
+            None => {
+                return Ok(out.write_all(&header(false).filter(|_| count == 0).unwrap_or_default()).map(|()| count)?);
+            }
         }
     }
 }
@@ -88,6 +93,10 @@ fn json_line(subject: Subject, list: &List<'_>, out: &mut Vec<u8>) -> Result<()>
     json_array(list.items(), out, id)?;
     out.extend_from_slice(b", \"scores\": ");
     json_array(list.items(), out, number)?;
+    if list.has_titles() {
+        out.extend_from_slice(b", \"titles\": ");
+        json_array(list.items(), out, |(item, score), out| id((list.title(item).unwrap_or_default(), score), out))?;
+    }
     if subject.reasons() > 0 {
         out.extend_from_slice(b", \"because\": ");
         json_array(0..list.hits.len(), out, |place, out| json_array(list.because(place), out, id))?;
@@ -135,20 +144,41 @@ fn rows(format: Format, subject: Subject, list: &List<'_>, out: &mut Vec<u8>) ->
                 out.extend_from_slice(zmij::Buffer::new().format(contribution).as_bytes());
             }
         }
+        if format == Format::Csv && list.has_titles() {
+            out.push(separator);
+            format.push_id(list.title(item).unwrap_or_default(), out)?;
+        }
         out.push(b'\n');
     }
     Ok(())
 }
 
+/// A title that fits in a table.
+fn short(title: &BStr) -> String {
+    let title = printable(title);
+    title.char_indices().nth(48).map_or_else(|| title.clone(), |(end, _)| format!("{}...", &title[..end]))
+}
+
+fn titled(list: &List<'_>, item: &[u8]) -> String {
+    list.title(item).map_or_else(|| printable(item), |title| format!("{} {}", printable(item), short(title)))
+}
+
 /// A block under its own heading, with columns as wide as its cells.
 fn table(subject: Subject, lists: &[List<'_>]) -> Result<Vec<u8>> {
     let cells = |list: &List<'_>, place: usize| {
-        let (id, hit) = (list.id.map_or("(history)".into(), |id| printable(id)), list.hits[place]);
+        let (id, hit) = (
+            list.id.map_or(
+                "(history)".into(),
+                |id| if subject == Subject::Item { titled(list, id) } else { printable(id) },
+            ),
+            list.hits[place],
+        );
         let score = if list.fallback { "fallback".into() } else { format!("{:.4}", hit.score()) };
-        let reasons =
-            list.because(place).map(|(item, contribution)| format!("{} ({contribution:.4})", printable(item)));
+        let reasons = list.because(place).map(|(item, contribution)| {
+            format!("{} ({contribution:.4})", list.title(item).map_or_else(|| printable(item), short))
+        });
         (
-            [id, (place + 1).to_string(), printable(list.names.get(hit.item())), score],
+            [id, (place + 1).to_string(), titled(list, list.model.items.get(hit.item())), score],
             reasons.collect::<Vec<_>>().join(", "),
         )
     };

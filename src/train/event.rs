@@ -56,7 +56,7 @@ pub enum Event {
         lists: usize,
     },
     /// The run has settled on its score.
-    Blended(Choice),
+    Blended(Box<Choice>),
     /// Users are being ranked for the test score.
     Testing {
         /// The users so far.

@@ -5,12 +5,16 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use crate::backend::Form;
-use crate::config::{Config, Contrast, ModelKind};
+use crate::config::{Config, Contrast, ModelKind, Preset};
 use crate::data::{Csr, Dataset, NamedPairs};
 use crate::model::Model;
 use crate::nn::{WeightRow, weight_rows};
 use crate::random;
-use crate::score::Embeddings;
+use crate::score::{Blend, Embeddings};
+
+/// The share of an earlier row in a starting one, of which the rest is drawn anew. Rows that are kept whole grow longer
+/// with every start, and overfit.
+const KEPT: f32 = 0.5;
 
 /// The rows of an earlier model's ego embeddings, by the nodes of new data.
 pub struct WarmStart {
@@ -20,6 +24,10 @@ pub struct WarmStart {
     weights: Option<Vec<f32>>,
     /// What it learned from, and the new data lacks.
     pub inherited: NamedPairs,
+    /// The weights of its second stage, if they suit embeddings that are trained like these.
+    pub blend: Option<Blend>,
+    /// Of its users and of its items: how many are kept, added and lost.
+    pub changes: [[usize; 3]; 2],
 }
 
 impl WarmStart {
@@ -37,6 +45,12 @@ impl WarmStart {
         let items = data.items.iter().map(|id| items.find(id).filter(|&item| item_counts[item as usize] > 0));
         let rows: Vec<_> = users.chain(items.map(|item| item.map(|item| item + model.users.len() as u32))).collect();
         ensure!(rows.iter().any(Option::is_some), "the earlier model knows none of these users and items");
+        let (users, items) = rows.split_at(data.users.len());
+        let changes =
+            [(users, trained.occupied_rows().len()), (items, trained.occupied_columns().len())].map(|(rows, had)| {
+                let kept = rows.iter().flatten().count();
+                [kept, rows.len() - kept, had - kept]
+            });
         drop(trained);
         let is_absent = |(user, item): &(&[u8], &[u8])| {
             data.users
@@ -50,8 +64,16 @@ impl WarmStart {
             ego,
             rows,
             inherited,
+            changes,
+            blend: model.blend.filter(|_| (model.config.model, model.config.preset) == (config.model, config.preset)),
             weights: model.config.dense_layers().eq(config.dense_layers()).then_some(weights),
         })
+    }
+
+    /// What happens to the earlier model's users and items, in words.
+    pub fn account(&self) -> String {
+        let [users, items] = self.changes.map(|[kept, added, lost]| format!("{kept} kept, {added} added, {lost} lost"));
+        format!("against the earlier model, users: {users}; items: {items}")
     }
 
     pub fn fingerprint(&self) -> u64 {
@@ -59,7 +81,7 @@ impl WarmStart {
     }
 }
 
-/// Writes a node's starting row: the earlier model's if it has one, and otherwise Xavier-uniform, with the users
+/// Writes a node's starting row: in part the earlier model's if it has one, and otherwise Xavier-uniform, with the users
 /// and the items as two matrices. For GTN and the in-batch term it is normal, with a deviation of 0.1.
 pub fn embeddings<'a>(
     config: &Config,
@@ -71,15 +93,17 @@ pub fn embeddings<'a>(
     let (key, users) = (random::derive(config.seed, 0), pairs.rows());
     // A loss on cosines turns a row by the step over its length, which at Xavier's scale would be all noise.
     let normal = config.model == ModelKind::Gtn || matches!(config.contrast, Contrast::InBatch(_));
+    let kept = if config.preset == Preset::Paper { 1.0 } else { KEPT };
     move |node, row| {
-        if let Some(earlier) = earlier
-            && let Some(found) = earlier.rows[node as usize]
-        {
-            return row.copy_from_slice(&earlier.ego[found as usize * row.len()..][..row.len()]);
-        }
         let (key, bound) = (random::derive(key, node.into()), bounds[usize::from(node as usize >= users)]);
         for (value, column) in row.iter_mut().zip(0..) {
             *value = if normal { 0.1 * gaussian(key, column) } else { bound * (2.0 * random::unit(key, column) - 1.0) };
+        }
+        if let Some(earlier) = earlier
+            && let Some(found) = earlier.rows[node as usize]
+        {
+            let old = &earlier.ego[found as usize * row.len()..];
+            row.iter_mut().zip(old).for_each(|(value, old)| *value = kept * old + (1.0 - kept) * *value);
         }
     }
 }

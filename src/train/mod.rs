@@ -9,17 +9,17 @@ mod order;
 mod phases;
 mod plan;
 mod progress;
-#[doc(hidden)]
-pub mod ranker;
+mod ranker;
 mod snapshot;
 mod summary;
 mod trainer;
+mod update;
 
 pub use event::{Event, Observer};
 pub use hardware::Hardware;
 #[doc(hidden)]
 pub use order::Order;
 pub(crate) use progress::{Checkpoints, Phase, Progress};
-pub use ranker::Choice;
+pub use ranker::{Baseline, Choice};
 pub use summary::{Epoch, Summary};
 pub use trainer::{Trained, Trainer};

@@ -10,14 +10,15 @@ use super::event::Reporter;
 use super::init::WarmStart;
 use super::{Checkpoints, Choice, Event, Phase, Progress, Summary, Trained, ranker};
 use crate::backend::Device;
-use crate::config::{Config, SecondStage};
-use crate::data::{Dataset, Report};
+use crate::config::Config;
+use crate::data::{Csr, Dataset, Report};
 use crate::error::Interrupted;
 use crate::fs::tensors::{Reader, Tensor};
 use crate::metrics::EvalSet;
 use crate::model::Model;
 use crate::nn::PairLoss;
-use crate::score::{Blend, EmbeddedGraph, Embeddings};
+use crate::score::ranker::migrate::refit_hops;
+use crate::score::{Blend, EmbeddedGraph, Embeddings, Past, Tables};
 use crate::serve::Evaluator;
 
 /// A run in progress.
@@ -33,6 +34,8 @@ pub struct Session<'a> {
     pub progress: Progress,
     /// What the last training gave; empty during training.
     pub embeddings: Arc<Embeddings>,
+    /// What the second stage was fitted with, while the final model can use the same.
+    pub tables: Option<Arc<Tables>>,
     /// When the time in `progress.seconds` was last brought up to date.
     pub counted: Instant,
 }
@@ -41,7 +44,10 @@ impl Session<'_> {
     /// Walks the phases that are left.
     pub fn walk(mut self, data: Dataset) -> Result<Trained> {
         let config = self.config;
-        let validation = EvalSet::new(&data.valid, vec![&data.train], &data.train).sampled(config.valid_users);
+        let seen = if data.evidence.rules.repeats { Vec::new() } else { vec![&data.train] };
+        let fallback = config.second_stage.map(|_| self.graph(&data, &[&data.train]).past.fallback());
+        let validation =
+            EvalSet::new(&data.valid, seen, &data.train).with_fallback(fallback).sampled(config.valid_users);
         if let Some(file) = self.saved.take_if(|file| file.has("item_vectors")) {
             self.embeddings = Embeddings::read(&file, config, [data.users.len(), data.items.len()], true)?.into();
         }
@@ -66,44 +72,100 @@ impl Session<'_> {
             self.begin_phase(&data)?;
         }
         let valid_popularity = validation.popularity(&[config.k])?;
-        let Dataset { users, items, train, valid, test, seen, report } = data;
+        let (blend, tables) = self.settle(&data)?;
+        let Dataset { users, items, train, valid, test, seen, evidence, report } = data;
         let inherited = self.warm_start.take().map(|start| start.inherited).unwrap_or_default();
-        let (embeddings, blend) = (self.embeddings.clone(), self.progress.choice.clone().unwrap_or_default().blend);
-        let model =
-            Model { config: config.clone(), embeddings, blend, users, items, train, valid, test, seen, inherited };
+        let (config, embeddings, epochs) =
+            (config.clone(), self.embeddings.clone(), self.progress.chosen_epochs(config.k));
+        let model = Model {
+            config,
+            embeddings,
+            blend,
+            users,
+            items,
+            train,
+            valid,
+            test,
+            seen,
+            inherited,
+            evidence,
+            tables,
+            epochs,
+        };
         let summary = self.test(&model, report).map_err(|error| self.save_if_interrupted(error))?;
         Ok(Trained { model, summary: Summary { valid_popularity, ..summary } })
+    }
+
+    /// The present embeddings with the first `parts` of the data, and no tables.
+    fn graph(&self, data: &Dataset, parts: &[&Csr]) -> EmbeddedGraph {
+        let pairs = Arc::new(parts[1..].iter().fold(parts[0].clone(), |all, part| all.union(part)));
+        let past = Past::new(&data.evidence, parts, pairs.clone()).into();
+        EmbeddedGraph { past, ..EmbeddedGraph::new(self.config.clone(), pairs, self.embeddings.clone()) }
     }
 
     /// Chooses the score, with embeddings that have not seen the validation pairs.
     fn fit_ranker(&mut self, data: &Dataset, validation: &EvalSet<'_>) -> Result<()> {
         let &mut Self { config, device, reporter, .. } = self;
-        let Some(SecondStage { hops, rerank }) = config.second_stage else { return Ok(()) };
-        let (pairs, embeddings) = (data.train.clone().into(), self.embeddings.clone());
-        let graph = EmbeddedGraph { config: config.clone(), pairs, embeddings };
-        let proceed = |done, lists| reporter.ask(Event::Blending { done, lists });
-        let choice = match &mut self.progress.choice {
-            Some(choice) => choice,
-            none => none.insert(ranker::choose(device, &graph, (hops, config.k), validation, proceed)?),
-        };
-        if rerank {
-            *choice = ranker::rerank(device, &graph, (choice.clone(), config.k), validation, &[], proceed)?;
+        if config.second_stage.is_none() || self.progress.choice.is_some() {
+            return Ok(());
         }
-        reporter.tell(Event::Blended(choice.clone()));
+        let mut graph = self.graph(data, &[&data.train]);
+        let choice = if config.model.is_baseline() {
+            let (blend, valid) = ranker::baseline(config.model, device, &graph, validation, true)?
+                .map(|it| (it.blend, it.valid))
+                .unzip();
+            Choice { blend, valid: valid.flatten(), ..Choice::default() }
+        } else {
+            graph.tables = Tables::new(&graph, None, data.evidence.catalogue.as_ref().zip(Some(&data.items)))?.into();
+            let earlier = self.warm_start.as_ref().and_then(|start| start.blend.as_ref());
+            let choice = ranker::choose(device, &mut graph, validation, earlier, |done, lists| {
+                reporter.ask(Event::Blending { done, lists })
+            })?;
+            self.tables = (!config.refit && config.trains()).then_some(graph.tables);
+            choice
+        };
+        reporter.tell(Event::Blended(choice.clone().into()));
+        self.progress.choice = Some(choice);
         Ok(())
+    }
+
+    /// The final model's blend, and its tables.
+    fn settle(&mut self, data: &Dataset) -> Result<(Option<Blend>, Arc<Tables>)> {
+        let (blend, kept) = (self.progress.choice.as_ref().and_then(|choice| choice.blend.clone()), self.tables.take());
+        let Some(mut blend) = blend.clone().filter(|_| kept.is_none()) else {
+            return Ok((blend, kept.unwrap_or_default()));
+        };
+        let mut graph = self.graph(data, &data.parts()[..1 + usize::from(self.config.refit)]);
+        graph.tables =
+            Tables::new(&graph, Some(&blend), data.evidence.catalogue.as_ref().zip(Some(&data.items)))?.into();
+        if self.progress.old_hops {
+            blend = refit_hops(&graph, &blend)?;
+        }
+        Ok((Some(blend), graph.tables))
     }
 
     /// Scores the test pairs, as `evaluate` does, and sums up the run.
     fn test(&mut self, model: &Model, data: Report) -> Result<Summary> {
         let &mut Self { config, device, reporter, .. } = self;
         let proceed = |done, users| reporter.ask(Event::Testing { done, users });
-        let score = || Evaluator::new(model)?.score_watched(device, &[config.k], |_, _| Ok(()), proceed);
-        let scores = (!model.test.is_empty()).then(score).transpose()?;
+        let Choice { valid, groups, sources, mut baselines, .. } = self.progress.choice.clone().unwrap_or_default();
+        // A model keeps only the tables that its own blend reads.
+        baselines.retain(|it| {
+            ["near", "ease"].iter().all(|table| model.tables.get(table).is_some() || !it.blend.uses(&[table]))
+        });
+        let mut scores = None;
+        if !model.test.is_empty() {
+            let evaluator = Evaluator::new(model)?;
+            scores = Some(evaluator.score_watched(device, &[config.k], |_, _| Ok(()), proceed)?);
+            for baseline in &mut baselines {
+                baseline.test = evaluator.score_blend(device, &[config.k], &baseline.blend)?;
+            }
+        }
 
         self.count_time();
         let (progress, best) = (&self.progress, self.progress.best_epoch(config.k));
         let learned = best.and_then(|best| best.valid.clone());
-        let Choice { blend, valid } = progress.choice.clone().unwrap_or_default();
+        let blend = model.blend.clone();
         Ok(Summary {
             model: config.model,
             device: device.kind().into(),
@@ -113,7 +175,7 @@ impl Session<'_> {
             data,
             epochs: progress.epochs.clone(),
             refit_epochs: progress.refit_epochs.clone(),
-            best_epoch: best.map_or(progress.epochs.len(), |best| best.epoch),
+            best_epoch: model.epochs,
             reranked: blend.as_ref().is_some_and(|blend| blend.reranker.is_some()),
             valid: valid.filter(|_| blend.is_some()).or(learned.clone()),
             valid_unblended: learned.filter(|_| blend.is_some()),
@@ -121,6 +183,11 @@ impl Session<'_> {
             blend: blend.map(|blend| Blend { reranker: None, ..blend }),
             test: scores.as_ref().map(|scores| scores.test.clone()),
             test_popularity: scores.as_ref().map(|scores| scores.test_popularity.clone()),
+            valid_groups: groups,
+            test_groups: scores.as_ref().map(|scores| scores.test_groups.clone()).unwrap_or_default(),
+            sources,
+            baselines,
+            updated: false,
             test_unblended: scores.and_then(|scores| scores.test_unblended),
             seconds: progress.seconds,
             checkpoint_seconds: progress.checkpoint_seconds,

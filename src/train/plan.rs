@@ -7,11 +7,11 @@ use crate::backend::cpu::Cpu;
 use crate::backend::cuda::Cuda;
 use crate::backend::{Device, Opening, SMALLER};
 use crate::config::Config;
-use crate::data::Dataset;
+use crate::data::{Dataset, Timing};
 use crate::fs::spill;
 use crate::memory::ensure_room;
 use crate::nn::{Size, Step};
-use crate::score::blend;
+use crate::score::Tables;
 
 /// Blocks of users and their lists, buffers of rows in transit, and rounding to whole pages.
 const SLACK: u64 = 64 << 20;
@@ -32,13 +32,13 @@ impl Plan {
         let nodes = (size.users + size.items) as u64;
         let (ego, items) = (nodes * 4 * config.layout().stride() as u64, (size.items * 4 * config.width()) as u64);
 
-        // The filter runs once the step is freed, beside the model's embeddings.
-        let filter =
-            config.hops().map_or(0, |hops| blend::bytes(hops, [size.users, size.items, pairs], config.width()));
+        // The second stage runs once the step is freed, beside the model's embeddings.
+        let ordered = data.evidence.timing != Timing::None;
+        let tables = config.second_stage.map_or(0, |_| Tables::bytes(size.items, pairs, ordered));
         let on_gpu = if config.trains() { Step::<Cuda>::bytes(config, size)? } else { 0 };
         let best = if config.valid_users > 0 && ego <= spill::IN_MEMORY as u64 { ego } else { 0 };
         let scored = (config.valid_users * 4 * config.width()) as u64;
-        let (device, reason) = opening.finish((on_gpu + best).max(filter) + 2 * items + scored + SLACK)?;
+        let (device, reason) = opening.finish(on_gpu + best + 2 * items + scored + SLACK)?;
         let training = match device {
             _ if !config.trains() => 0,
             // The model's embeddings take the place of Adam's moments at the end.
@@ -51,10 +51,11 @@ impl Plan {
         let building = if config.has_own_graphs() { 20 * config.edges(size.nodes(), pairs) } else { 8 * pairs };
         let joined = nodes * 4 * (config.width() - config.dim()) as u64;
         let passing = (2 * items + scored + joined).max(building as u64);
-        let choosing =
-            config.second_stage.map_or(0, |stage| config.valid_users * ranker::user_bytes(stage, config.width()));
+        let choosing = config
+            .second_stage
+            .map_or(0, |stage| ranker::bytes(stage, config.valid_users, if ordered { 64 } else { 24 }));
         let host_bytes =
-            training.max(filter + (choosing + 4 * pairs) as u64 + 2 * ego) + best + passing + 12 * nodes + SLACK;
+            training.max(tables + (choosing + 4 * pairs) as u64 + 2 * ego) + best + passing + 12 * nodes + SLACK;
         ensure_room("this run", host_bytes, SMALLER)?;
         Ok(Self { device, reason, host_bytes })
     }

@@ -31,8 +31,11 @@ pub struct Progress {
     pub phase: Phase,
     pub epochs: Vec<Epoch>,
     pub refit_epochs: Vec<Epoch>,
-    /// The best score that has been fitted so far.
+    /// The second stage, once it is fitted.
     pub choice: Option<Choice>,
+    /// Whether that was fitted by a release whose hops were walks over the whole graph.
+    #[serde(default)]
+    pub old_hops: bool,
     /// The training time of the epoch under way.
     pub epoch_seconds: f64,
     pub seconds: f64,
@@ -40,6 +43,11 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// The best epoch's number, or without validation the last one's.
+    pub fn chosen_epochs(&self, k: usize) -> usize {
+        self.best_epoch(k).map_or(self.epochs.len(), |best| best.epoch)
+    }
+
     /// The first epoch with the highest validation recall at `k`.
     pub fn best_epoch(&self, k: usize) -> Option<&Epoch> {
         let name = format!("recall@{k}");

@@ -1,10 +1,13 @@
 //! The record of a run, as `summary.json` holds it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::Baseline;
 use crate::config::{Config, ModelKind};
 use crate::data::Report;
-use crate::metrics::Metrics;
+use crate::metrics::{Groups, Metrics};
 use crate::score::Blend;
 
 /// One pass over the training pairs.
@@ -70,6 +73,21 @@ pub struct Summary {
     pub valid_popularity: Option<Metrics>,
     /// The test scores of recommending the most popular items.
     pub test_popularity: Option<Metrics>,
+    /// The validation scores of known and unknown users apart, and of repeats and new items.
+    #[serde(default)]
+    pub valid_groups: Groups,
+    /// Their test scores.
+    #[serde(default)]
+    pub test_groups: Groups,
+    /// The validation recall that the second stage loses without each source of evidence.
+    #[serde(default)]
+    pub sources: BTreeMap<String, f64>,
+    /// The simple models, scored on the same users. Only a run with a second stage has them.
+    #[serde(default)]
+    pub baselines: Vec<Baseline>,
+    /// Whether this is the record of an update. The validation scores are then those of the last full run.
+    #[serde(default)]
+    pub updated: bool,
     /// The time to prepare, train, validate and test.
     pub seconds: f64,
     /// The part of that spent on checkpoints.

@@ -60,23 +60,32 @@ impl Trainer {
             let config = settings.resolve(&data)?;
             return Self::with_config(device, data, config, None, hardware);
         };
-        ensure!(settings.model != ModelKind::Filter, "a filter is not trained, so it cannot start from a model");
-        ensure!(earlier.config.trains(), "the earlier model is a filter, which has no embeddings to start from");
+        ensure!(settings.model.trains(), "{} is not trained, so it cannot start from a model", settings.model.name());
+        earlier.width("to start from")?;
         data.keep_in_train(&earlier.learned_pairs()?);
         let (dim, layers) =
             (settings.dim.or(Some(earlier.config.dim())), settings.layers.or(Some(earlier.config.layers())));
         let config = Settings { dim, layers, ..settings.clone() }.resolve(&data)?;
-        Self::with_config(device, data, config, Some(earlier), hardware)
+        let trainer = Self::with_config(device, data, config, Some(earlier), hardware)?;
+        if let Some(start) = trainer.warm_start.as_ref().filter(|_| !settings.forget) {
+            ensure!(
+                start.changes.iter().all(|[kept, _, lost]| 10 * lost <= kept + lost),
+                "the new model would know only what is in this data ({}); to add rows to a model use the command update, or else pass `forget`",
+                start.account()
+            );
+        }
+        Ok(trainer)
     }
 
     pub(crate) fn with_config(
         device: Opening,
-        data: Dataset,
+        mut data: Dataset,
         config: Config,
         earlier: Option<Model>,
         hardware: Hardware,
     ) -> Result<Self> {
         let warm_start = earlier.map(|model| WarmStart::new(model, &config, &data)).transpose()?;
+        data.report.notes.extend(warm_start.as_ref().map(WarmStart::account));
         Ok(Self {
             plan: Plan::new(device, &config, &data)?,
             pool: hardware.pool()?,
@@ -106,6 +115,11 @@ impl Trainer {
     /// A hash of the data, and of the earlier model's embeddings if there is one.
     pub(crate) fn fingerprint(&self) -> u64 {
         self.data.fingerprint() ^ self.warm_start.as_ref().map_or(0, WarmStart::fingerprint)
+    }
+
+    /// A hash of the times, weights and catalogue.
+    pub(crate) fn evidence_fingerprint(&self) -> u64 {
+        self.data.evidence.fingerprint()
     }
 
     pub(crate) fn device(&self) -> DeviceChoice {
@@ -160,6 +174,7 @@ impl Trainer {
                 progress,
                 embeddings,
                 counted,
+                tables: None,
             }
             .walk(data)
         });

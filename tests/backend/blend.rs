@@ -6,18 +6,18 @@ pub mod reference;
 use anyhow::Result;
 use mgcf_engine::backend::cpu::Cpu;
 use mgcf_engine::backend::cuda::Cuda;
-use mgcf_engine::backend::{Device, Hit, Precision};
+use mgcf_engine::backend::{Device, Hit};
 use mgcf_engine::config::{Config, Settings};
-use mgcf_engine::data::{Csr, Dataset, Split};
+use mgcf_engine::data::{Csr, Dataset, Events, Split};
 use mgcf_engine::score::Blend;
-use mgcf_engine::score::{EmbeddedGraph, Embeddings, Scorer, Who};
+use mgcf_engine::score::{EmbeddedGraph, Embeddings, Scorer, Tables, Who};
 
 use crate::graphs::skewed;
 use crate::rerank::scores_match as reranked_scores_match;
 use crate::support::assert_close;
 use crate::support::scene::{padded, random_matrix};
 
-/// More users than the narrowest block holds, and a number of items that fills no tile.
+/// So few items that all are candidates, and the table is whole.
 const USERS: usize = 70;
 const ITEMS: usize = 83;
 
@@ -26,48 +26,54 @@ struct Case {
     blend: Blend,
     pairs: Csr,
     vectors: [Vec<f32>; 3],
-    /// A share of the largest value. A third hop has been rounded to bfloat16's 8 bits seven times, and the
-    /// errors mostly cancel.
-    tolerance: f64,
+}
+
+/// A share of the largest value. Scores just below a shortlist's last move by up to a thousandth.
+const TOLERANCE: f64 = 1e-3;
+
+pub fn usual(hop: f32) -> Blend {
+    Blend::of([("user", 3.0), ("history", 1.5), ("length", 0.7), ("degree", 0.4), ("neighbours", 2.0), ("hop 1", hop)])
+}
+
+pub fn graph(
+    config: &Config,
+    pairs: &Csr,
+    [users, items, history]: [Vec<f32>; 3],
+    blend: &Blend,
+) -> Result<EmbeddedGraph> {
+    let embeddings = Embeddings { users, items, history, ..Embeddings::default() };
+    let graph = EmbeddedGraph::new(config.clone(), pairs.clone().into(), embeddings.into());
+    Ok(EmbeddedGraph { tables: Tables::new(&graph, Some(blend), None)?.into(), ..graph })
 }
 
 impl Case {
-    fn new(precision: Precision, dim: usize, blend: Blend) -> Result<Self> {
+    fn new(dim: usize, blend: Blend) -> Result<Self> {
         let data = Dataset::from_pairs([("a", "x"), ("b", "y")], &Split::default())?;
-        let config = Settings { precision: Some(precision), ..Settings::default() }.resolve(&data)?;
+        let config = Settings::default().resolve(&data)?;
         let vectors =
             [(1, USERS), (2, ITEMS), (3, ITEMS)].map(|(seed, rows)| padded(&random_matrix(seed, rows, dim), dim));
-        let tolerance = if precision == Precision::F32 { 2e-5 } else { 0.02 };
-        Ok(Self { config, blend, pairs: skewed(USERS as u32, ITEMS as u32, 3), vectors, tolerance })
+        Ok(Self { config, blend, pairs: skewed(USERS as u32, ITEMS as u32, 3), vectors })
     }
 
     fn all() -> Result<[Self; 5]> {
-        let full = Blend { hops: vec![1.1, -0.2, 0.02], ..Blend::fixed() };
-        let mut without_history = Self::new(Precision::F32, 5, Blend { hops: vec![0.0, 0.3], ..Blend::fixed() })?;
+        let mut without_history = Self::new(5, usual(0.3))?;
         without_history.vectors[2].clear();
         Ok([
-            Self::new(Precision::F32, 7, full.clone())?,
-            Self::new(Precision::Mixed, 64, full)?,
-            Self::new(Precision::F32, 1, Blend::fixed())?,
-            Self::new(Precision::Mixed, 0, Blend::one_hop())?,
+            Self::new(7, usual(1.1))?,
+            Self::new(64, usual(-0.2))?,
+            Self::new(1, usual(0.0))?,
+            Self::new(0, Blend::one_hop())?,
             without_history,
         ])
     }
 
     fn scorer(&self, device: &Device, eligible: &[u32]) -> Result<Scorer> {
-        let [users, items, history] = &self.vectors;
-        let graph = EmbeddedGraph {
-            config: self.config.clone(),
-            pairs: self.pairs.clone().into(),
-            embeddings: Embeddings {
-                users: users.to_vec(),
-                items: items.to_vec(),
-                history: history.to_vec(),
-                ..Embeddings::default()
-            }
-            .into(),
-        };
-        Scorer::new(device, graph, Some(&self.blend), eligible)
+        Scorer::new(
+            device,
+            graph(&self.config, &self.pairs, self.vectors.clone(), &self.blend)?,
+            Some(&self.blend),
+            eligible,
+        )
     }
 }
 
@@ -81,18 +87,19 @@ fn scores_match(device: &Device) -> Result<()> {
         eligible.retain(|item| item % 9 != 4);
         let (scorer, users) = (case.scorer(device, &eligible)?, (0..USERS as u32).collect::<Vec<_>>());
         let (excluded, histories) = (skewed(USERS as u32, ITEMS as u32, 8), skewed(USERS as u32, ITEMS as u32, 9));
-        for (who, histories) in [(Who::Users(&users), &case.pairs), (Who::Histories(&histories), &histories)] {
+        let (events, nobody) = (Events::of_pairs(&histories), [None; USERS]);
+        for (who, histories) in [(Who::Users(&users), &case.pairs), (Who::Histories(&events, &nobody), &histories)] {
             let (hits, known) = (scorer.top_k(who, &excluded, ITEMS), matches!(who, Who::Users(_)));
-            if !known && scorer.graph.embeddings.history.len() < scorer.graph.embeddings.items.len() {
-                assert!(hits.is_err_and(|error| error.to_string().contains("not a sum over their items")));
-                continue;
-            }
-            for (row, list) in hits?.chunks(ITEMS).map(filled).enumerate() {
+            for (row, list) in hits?.chunks(ITEMS).map(filled).enumerate().filter(|it| !histories.row(it.0).is_empty())
+            {
                 let all =
                     reference::scores(&scorer.graph, &case.blend, known.then_some(row as u32), histories.row(row));
-                let (found, expected): (Vec<f64>, Vec<f64>) =
-                    list.iter().map(|hit| (f64::from(hit.score()), all[hit.item() as usize])).unzip();
-                assert_close(&format!("row {row} by {}", case.blend), &found, &expected, case.tolerance);
+                let (found, expected): (Vec<f64>, Vec<f64>) = list
+                    .iter()
+                    .filter(|hit| !histories.row(row).contains(&hit.item()))
+                    .map(|hit| (f64::from(hit.score()), all[hit.item() as usize]))
+                    .unzip();
+                assert_close(&format!("row {row} by {}", case.blend), &found, &expected, TOLERANCE);
                 let mut items: Vec<u32> = list.iter().map(|hit| hit.item()).collect();
                 items.sort_unstable();
                 assert!(items.iter().eq(eligible.iter().filter(|item| !excluded.row(row).contains(item))));
@@ -112,7 +119,6 @@ fn lists_stand_alone(device: &Device) -> Result<()> {
             case.scorer(device, &all)?.top_k(Who::Users(users), &Csr::united_rows(&[&case.pairs], users), 5)
         })
     };
-    // Nine threads take wider blocks than one.
     let together = rank(1, &users)?;
     assert!(!together[together.len() - 1].is_empty());
     assert_eq!(together, rank(9, &users)?);
@@ -123,10 +129,9 @@ fn lists_stand_alone(device: &Device) -> Result<()> {
 }
 
 fn explanations_match(device: &Device) -> Result<()> {
-    for case in Case::all()? {
-        // Between them, these lists hold more items than a block is wide.
+    for case in Case::all()?.into_iter().filter(|case| case.blend == Blend::one_hop()) {
         let (scorer, users) = (case.scorer(device, &case.pairs.occupied_columns())?, [2, 7, 30, 69]);
-        let hits = scorer.top_k(Who::Users(&users), &Csr::empty(users.len(), ITEMS), ITEMS)?;
+        let hits = scorer.top_k(Who::Users(&users), &Csr::united_rows(&[&case.pairs], &users), ITEMS)?;
         let lists: Vec<_> = hits.chunks(ITEMS).map(filled).collect();
         let reasons = scorer.explain(Who::Users(&users), &lists, ITEMS)?;
         for ((user, list), reasons) in users.into_iter().zip(&lists).zip(reasons) {
@@ -139,7 +144,7 @@ fn explanations_match(device: &Device) -> Result<()> {
                 }
             }
             assert!(expected.iter().any(|&share| share > 0.0));
-            assert_close(&format!("user {user} by {}", case.blend), &found, &expected, case.tolerance);
+            assert_close(&format!("user {user} by {}", case.blend), &found, &expected, TOLERANCE);
             assert!(reasons.iter().all(|hits| hits.is_sorted_by(|a, b| a > b)));
         }
     }
@@ -168,5 +173,5 @@ on_every_device!(
     every_score_matches_the_reference: scores_match,
     every_reranked_score_matches_the_reference: reranked_scores_match,
     a_list_depends_on_neither_the_block_nor_the_threads: lists_stand_alone,
-    contributions_are_the_derivatives_of_the_score: explanations_match
+    the_contributions_to_one_hop_are_its_derivatives: explanations_match
 );

@@ -109,12 +109,6 @@ pub fn contrast_matches_in_groups_of_any_size(backend: &impl Backend) -> Result<
     checks::contrast(&Scene::new(backend, &pairs, shape)?, 550).map(drop)
 }
 
-pub fn squares_and_blends_match(backend: &impl Backend) -> Result<()> {
-    at_every_shape(backend, |scene| {
-        checks::square(scene).and(checks::blend(scene, None)).and(checks::blend(scene, Some(3))).map(drop)
-    })
-}
-
 pub fn grouping_is_a_stable_sort(backend: &impl Backend) -> Result<()> {
     let sizes =
         [(1, 1), (1, 128), (1, 300), (1, 16_385), (3, 50_000), (63, 5), (2048, 1000), (2049, 17_001), (70_001, 999)];

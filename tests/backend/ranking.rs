@@ -42,14 +42,6 @@ pub fn the_lower_item_wins_a_tie(backend: &impl Backend) -> Result<()> {
     checks::top_k(backend, (&queries, &items, 2), (&skewed(20, 600, 5), &all, 25)).map(drop)
 }
 
-pub fn top_k_of_given_scores_matches_a_full_sort(backend: &impl Backend) -> Result<()> {
-    for (queries, items, k) in [(5, 5, 9), (9, 333, 20), (6, 200, 70), (35, 40, 3), (3, 2500, 20)] {
-        let scores: Vec<f32> = vectors(3, queries, items, 1.0).iter().map(|value| (50.0 * value).round()).collect();
-        drop(checks::top_k_of_scores(backend, &scores, &skewed(queries as u32, items as u32, 6), k)?);
-    }
-    Ok(())
-}
-
 pub fn vectors_that_are_not_finite_are_refused(backend: &impl Backend) -> Result<()> {
     for bad in [f32::NAN, f32::NEG_INFINITY, 1e30] {
         let values = backend.upload(&[[1.0; 79].as_slice(), &[bad]].concat())?;

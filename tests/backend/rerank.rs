@@ -1,21 +1,21 @@
-//! Reranked scores against `docs/best.md` in plain f64, on every device.
+//! Reranked scores against `docs/second-stage.md` in plain f64, on every device.
 
 use anyhow::Result;
 use mgcf_engine::backend::{Device, Hit, Precision};
 use mgcf_engine::config::Settings;
-use mgcf_engine::data::{Csr, Dataset, Split};
+use mgcf_engine::data::{Csr, Dataset, Events, Split};
 use mgcf_engine::random;
 use mgcf_engine::score::{Blend, CANDIDATES};
-use mgcf_engine::score::{EmbeddedGraph, Embeddings, Scorer, Who};
+use mgcf_engine::score::{EmbeddedGraph, Scorer, Who};
 use serde_json::json;
 
-use crate::blend::filled;
 use crate::blend::reference::{dot, history_vector, length, row, scale};
+use crate::blend::{filled, graph, usual};
 use crate::graphs::skewed;
 use crate::support::assert_close;
 use crate::support::scene::{padded, random_matrix};
 
-/// Some users lack more items than a list of candidates holds, and some fewer. One has none.
+/// Some users lack more items than a shortlist holds, and some fewer. One has none.
 const USERS: usize = 9;
 const ITEMS: usize = 150;
 const FEATURES: usize = 47;
@@ -61,7 +61,7 @@ fn similarity(graph: &EmbeddedGraph, item: u32, others: &[(u32, Vec<f64>)], widt
     masses.into_iter().chain([nearest]).chain((0..width).map(|at| weighted(at) / mass(10.0))).collect()
 }
 
-/// The new score of each item on a list of candidates.
+/// The new score of each item on a shortlist.
 fn reranked(graph: &EmbeddedGraph, blend: &Blend, user: Option<u32>, history: &[u32], listed: &[Hit]) -> Vec<f64> {
     let from_history = history_vector(graph, history);
     let own = user.map_or(from_history.clone(), |user| row(graph, &graph.embeddings.users, user as usize));
@@ -103,38 +103,27 @@ fn reranked(graph: &EmbeddedGraph, blend: &Blend, user: Option<u32>, history: &[
 pub fn scores_match(device: &Device) -> Result<()> {
     let data = Dataset::from_pairs([("a", "x"), ("b", "y")], &Split::default())?;
     let config = Settings { precision: Some(Precision::F32), ..Settings::default() }.resolve(&data)?;
-    let [users, items, history] =
-        &[(1, USERS), (2, ITEMS), (3, ITEMS)].map(|(seed, rows)| padded(&random_matrix(seed, rows, 6), 6));
+    let vectors = [(1, USERS), (2, ITEMS), (3, ITEMS)].map(|(seed, rows)| padded(&random_matrix(seed, rows, 6), 6));
     let [pairs, excluded, strangers] = [3, 8, 9].map(|seed| skewed(USERS as u32, ITEMS as u32, seed));
-    let graph = EmbeddedGraph {
-        config: config.clone(),
-        pairs: pairs.clone().into(),
-        embeddings: Embeddings {
-            users: users.to_vec(),
-            items: items.to_vec(),
-            history: history.to_vec(),
-            ..Embeddings::default()
-        }
-        .into(),
-    };
 
     // The reranker is read as a model file holds it.
     let drawn = |key, count: usize| (0..count as u32).map(|at| random::unit(key, at) - 0.4).collect::<Vec<_>>();
     let networks = [3, 4].map(|key| drawn(key, 32 * (FEATURES + 2)));
     let reranker = json!({"means": drawn(1, FEATURES), "factors": drawn(2, FEATURES), "networks": networks});
-    let plain = Blend { hops: vec![0.5], ..Blend::fixed() };
+    let plain = usual(0.5);
     let blend = Blend { reranker: Some(serde_json::from_value(reranker)?), ..plain.clone() };
+    let graph = graph(&config, &pairs, vectors, &blend)?;
     let eligible: Vec<u32> = pairs.occupied_columns().into_iter().filter(|item| item % 9 != 4).collect();
     let (first, both) =
         (Scorer::of_all(device, &graph, Some(&plain))?, Scorer::new(device, graph.clone(), Some(&blend), &eligible)?);
 
-    let everyone: Vec<u32> = (0..USERS as u32).collect();
+    let (everyone, events) = (Vec::from_iter(0..USERS as u32), Events::of_pairs(&strangers));
     for (who, histories, known) in
-        [(Who::Users(&everyone), &pairs, true), (Who::Histories(&strangers), &strangers, false)]
+        [(Who::Users(&everyone), &pairs, true), (Who::Histories(&events, &[None; USERS]), &strangers, false)]
     {
         let before = first.top_k(who, &Csr::empty(USERS, ITEMS), ITEMS)?;
         let (after, short) = (both.top_k(who, &excluded, ITEMS)?, both.top_k(who, &excluded, 3)?);
-        for user in 0..USERS {
+        for user in (0..USERS).filter(|&user| !histories.row(user).is_empty()) {
             let ([before, after], history) =
                 ([&before, &after].map(|all| filled(&all[user * ITEMS..][..ITEMS])), histories.row(user));
             let outside = before.iter().copied().filter(|hit| !history.contains(&hit.item()));

@@ -77,7 +77,7 @@ proptest! {
         shares in (1..9u8, 0..9u8, 0..9u8),
     ) {
         let shares = Shares { train: shares.0.into(), valid: shares.1.into(), test: shares.2.into() };
-        let data = Dataset::from_pairs(pairs.clone(), &Split { shares, by, seed: 0 }).unwrap();
+        let data = Dataset::from_pairs(pairs.clone(), &Split { shares, by, ..Split::default() }).unwrap();
         let distinct = BTreeSet::from_iter(pairs).len();
         prop_assert_eq!(data.parts().iter().map(|part| part.len()).sum::<usize>(), distinct);
         prop_assert_eq!(data.train.union(&data.valid).union(&data.test).len(), distinct);

@@ -4,15 +4,14 @@ use std::ops::ControlFlow;
 
 use bstr::ByteSlice;
 use mgcf_engine::config::{Preset, Settings};
-use mgcf_engine::data::{Csr, Source};
+use mgcf_engine::data::Source;
 use mgcf_engine::error::Interrupted;
-use mgcf_engine::metrics::{EvalSet, UserScores};
+use mgcf_engine::metrics::UserScores;
 use mgcf_engine::model::Model;
 use mgcf_engine::run::{Request, Run};
 use mgcf_engine::score::Blend;
 use mgcf_engine::serve::{Exclude, Recommender};
 use mgcf_engine::train::Event;
-use mgcf_engine::train::ranker::{Examples, choose};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -34,10 +33,6 @@ fn desk() -> Desk {
 fn train_into(desk: &Desk, name: &str, flags: &str) -> (Value, String) {
     let (out, notes) = desk.call(&format!("train log.csv --device cpu --json --out {name} {flags}"), 0);
     (serde_json::from_str(&out).unwrap(), notes)
-}
-
-fn recall(scores: &Value) -> f64 {
-    scores["recall@20"].as_f64().unwrap()
 }
 
 #[test]
@@ -73,9 +68,9 @@ fn the_learned_score_stands_beside_the_blend() {
     assert_eq!([&best["valid_unblended"], &best["test_unblended"]], [&auto["valid"], &auto["test"]]);
     assert!(recall(&best["valid"]) > recall(&auto["valid"]) && recall(&best["test"]) > recall(&auto["test"]));
     assert!(auto["blend"].is_null() && auto["test_unblended"].is_null());
-    assert!(notes.contains("Score    user ") && notes.contains("hop 3"), "{notes}");
+    assert!(notes.contains("Score    embeddings, graph"), "{notes}");
 
-    let cells = ["test", "test_unblended"].map(|part| format!("<td>{:.4}</td>", recall(&best[part]))).concat();
+    let cells = format!("<th>embeddings alone</th><td>{:.4}</td>", recall(&best["test_unblended"]));
     assert!(desk.read("best/report.html").contains_str(cells) && desk.read("best/report.html").contains_str("hop 3"));
     let shown = format!("unblended: Recall@20 {:.4}", recall(&auto["test"]));
     assert!(desk.call("train --resume best", 0).0.contains(&shown));
@@ -93,7 +88,7 @@ fn the_weights_are_chosen_before_a_refit_on_any_threads_and_fixed_without_valida
     assert!(plain["hops"][2].is_f64());
     assert_eq!(plain, chosen("refit", "--refit --threads 5"));
     assert_eq!(chosen("final", "--final"), chosen("tenth", "--split 9:1:0"));
-    assert_eq!(serde_json::from_value::<Blend>(chosen("blind", "--no-valid")).unwrap(), Blend::fixed());
+    assert_eq!(chosen("blind", "--no-valid")["user"], 3.0);
 }
 
 #[test]
@@ -144,41 +139,75 @@ fn a_run_stopped_at_each_stage_ends_with_the_same_blend() {
 }
 
 #[test]
-fn a_blend_that_gains_nothing_or_rests_on_few_users_is_not_taken() {
-    let mut model = train("7:1:2", Settings { epochs: Some(1), ..Settings::default() }).model;
-    let chosen = |model: &Model, users| {
-        let eval_set = EvalSet::new(&model.valid, vec![&model.train], &model.train).sampled(users);
-        choose(&cpu(), &model.graph(), (3, 20), &eval_set, |_, _| Ok(())).unwrap().blend
+fn few_validation_users_move_the_weights_only_a_little() {
+    let desk = desk();
+    desk.put("one.csv", "5,7\n6,9\n");
+    let weights = |name, flags| {
+        let summary = train_into(&desk, name, &format!("--dim 8 --epochs 1 {flags}")).0;
+        serde_json::from_value::<Blend>(summary["blend"].clone()).unwrap()
     };
-    assert!(chosen(&model, 1000).is_some() && chosen(&model, 29).is_none());
-    // Vectors that know the validation pairs leave nothing to gain.
-    let items = model.items.len();
-    let ones = |pairs: &Csr| {
-        (0..pairs.rows() * items)
-            .map(|at| f32::from(pairs.position((at / items) as u32, (at % items) as u32).is_some()))
-            .collect()
-    };
-    learned(&mut model).users = ones(&model.valid);
-    learned(&mut model).items = ones(&Csr::from_pairs(items, items, (0..items as u32).map(|item| (item, item))));
-    learned(&mut model).history.clear();
-    assert_eq!(chosen(&model, 1000), None);
+    let (priors, few, many) = (weights("none", "--no-valid"), weights("few", "--valid one.csv"), weights("many", ""));
+    let distance = |blend: &Blend| blend.terms().zip(priors.terms()).map(|(a, b)| (a.1 - b.1).abs()).sum::<f32>();
+    assert!(distance(&few) < 0.5 * distance(&many), "{few}; {many}");
 }
 
 #[test]
-fn the_fit_does_not_depend_on_the_scale_of_the_vectors() {
-    let mut model = train("7:1:2", Settings::default()).model;
-    let fit = |model: &Model, dropped: &[&str]| {
-        let eval_set = EvalSet::new(&model.valid, vec![&model.train], &model.train);
-        Examples::gather(&cpu(), &model.graph(), 2, &eval_set, &mut |_| Ok(())).unwrap().fit(dropped).unwrap()
-    };
-    let (before, without) = (fit(&model, &[]), fit(&model, &["hop 1", "user"]));
-    assert!(without.user == 0.0 && without.hops[0] == 0.0 && without.hops[1] != 0.0 && before.hops[0] != 0.0);
-    let all = learned(&mut model);
-    for (matrix, factor) in [(&mut all.users, 1e3), (&mut all.items, 0.01), (&mut all.history, 7.0)] {
-        matrix.iter_mut().for_each(|value| *value *= factor);
+fn a_second_stage_is_the_default_of_train_alone() {
+    let desk = desk();
+    for (flags, blends) in
+        [("", true), ("--blend false", false), ("--preset paper", false), ("--preset paper --blend true", true)]
+    {
+        let (summary, _) =
+            train_into(&desk, "any", &format!("--dim 8 --epochs 1 --overwrite {flags}").trim_end().replace("  ", " "));
+        assert!(summary["blend"].is_null() != blends && summary["reranked"] == false, "{flags}");
     }
-    // Only the rounding of the terms differs.
-    assert!(before.terms().zip(fit(&model, &[]).terms()).all(|(a, b)| (a.1 - b.1).abs() < 1e-3), "{before}");
+    for (name, flags, blends) in [("plain", "", false), ("blended", " --blend true", true)] {
+        desk.call(&format!("compare log.csv --models mgcf,ease --seeds 1 --dim 8 --epochs 1 --out {name}{flags}"), 0);
+        assert_eq!(Model::load(desk.path(&format!("{name}/mgcf/seed-0"))).unwrap().blend.is_some(), blends);
+    }
+}
+
+#[test]
+fn a_baseline_scores_alone_as_it_does_beside_a_run() {
+    let desk = desk();
+    let (summary, _) = train_into(&desk, "run2", "--dim 8 --epochs 6");
+    let baselines = summary["baselines"].as_array().unwrap();
+    assert!(baselines.iter().map(|it| it["model"].as_str().unwrap()).eq(["popular", "item-knn", "ease"]));
+    assert_eq!(recall(&baselines[0]["test"]), recall(&summary["test_popularity"]));
+    for baseline in &baselines[..2] {
+        let model = baseline["model"].as_str().unwrap();
+        assert_eq!(train_into(&desk, model, &format!("--model {model}")).0["test"], baseline["test"]);
+    }
+    // Alone, the regression also chooses its penalty.
+    assert!(recall(&train_into(&desk, "ease", "--model ease").0["valid"]) >= recall(&baselines[2]["valid"]));
+    desk.refuses("train log.csv --model trending", 1, "needs a column of times");
+    desk.refuses("train log.csv --model buy-again", 2, "needs --repeats");
+}
+
+#[test]
+fn ease_has_the_coefficients_of_its_closed_form() {
+    let desk = desk();
+    train_into(&desk, "ease", "--model ease --no-valid");
+    let model = Model::load(desk.path("ease")).unwrap();
+    let (items, trained) = (model.items.len(), model.train.occupied_columns().len());
+    let pairs = nalgebra::DMatrix::from_fn(model.users.len(), items, |user, item| {
+        f64::from(model.train.position(user as u32, item as u32).is_some())
+    });
+    let penalty = 20.0 * (model.train.len() as f64 / trained as f64).sqrt();
+    let inverse = (pairs.tr_mul(&pairs) + nalgebra::DMatrix::identity(items, items) * penalty).try_inverse().unwrap();
+    let history = model.train.row(3);
+    let score = |item: usize| history.iter().map(|&own| -inverse[(own as usize, item)] / inverse[(item, item)]).sum();
+    let expected = brute_force(&model, 5, |item| (!history.contains(&item)).then(|| score(item as usize)));
+    let recommender = Recommender::new(&model).unwrap().excluding(Exclude::Train);
+    assert!(
+        recommender
+            .recommend(model.users.get(3), 5)
+            .unwrap()
+            .hits
+            .iter()
+            .map(|hit| hit.item())
+            .eq(expected.iter().map(|it| it.0))
+    );
 }
 
 #[test]
@@ -236,7 +265,7 @@ fn a_comparison_reports_the_blend_and_the_filter() {
 #[test]
 fn a_blend_is_stored_and_its_weights_are_checked() {
     let (desk, mut model) = (Desk::new(), fixture());
-    for blend in [None, Some(Blend::fixed())] {
+    for blend in [None, Some(Blend::of([("user", 1.0), ("trend 1", 0.5)]))] {
         model.blend = blend;
         model.save(desk.path("copy")).unwrap();
         assert!(Model::load(desk.path("copy")).unwrap() == model);

@@ -72,8 +72,10 @@ fn assert_gives_version_3_lists(model: Model, share: f64) {
 fn the_version_3_file_gives_its_reranked_lists() {
     let bytes = include_bytes!("../fixtures/model-v3.safetensors");
     assert!(bytes.contains_str(r#""format_version":"3""#));
-    // Instruction sets round differently, which can swap a close fifth and sixth.
-    assert_gives_version_3_lists(Model::from_bytes(&bytes[..]).unwrap(), 0.98);
+    // Its further hops are fitted anew.
+    let model = Model::from_bytes(&bytes[..]).unwrap();
+    assert!(Model::from_bytes(model.to_bytes().unwrap()).unwrap() == model);
+    assert_gives_version_3_lists(model, 0.9);
 }
 
 #[test]

@@ -29,8 +29,11 @@ fn the_page_has_the_curves_scores_settings_and_data() {
     let ((first, last), fell) = ((curves[0][0], curves[0][5]), summary.epochs[5].loss < summary.epochs[0].loss);
     assert!(first.0 < last.0 && (first.1 < last.1) == fell);
     let parts = [&summary.valid, &summary.valid_popularity, &summary.test, &summary.test_popularity];
-    let cells = parts.map(|part| format!("<td>{:.4}</td>", part.as_ref().unwrap()["ndcg@20"])).concat();
-    for text in [&format!("<th>ndcg@20</th>{cells}"), "<th>dim</th><td>8</td>", "<th>Users</th><td>120,"] {
+    for part in parts.map(|part| part.as_ref().unwrap()) {
+        assert!(page.contains(&format!("</th><td>{:.4}</td><td>{:.4}</td>", part["recall@20"], part["ndcg@20"])));
+    }
+    assert!(!page.contains("<th>dropout</th>"));
+    for text in ["<th>dim</th><td>8</td>", "<th>Users</th><td>120,"] {
         assert!(page.contains(text), "{text}");
     }
     assert!(["src=", "href=", "url(", "<script"].iter().all(|fetch| !page.contains(fetch)));

@@ -4,18 +4,14 @@ use std::ops::ControlFlow;
 
 use bstr::ByteSlice;
 use mgcf_engine::config::{Preset, Settings};
-use mgcf_engine::data::{Csr, Source, Synth};
+use mgcf_engine::data::{Source, Synth};
 use mgcf_engine::error::Interrupted;
-use mgcf_engine::metrics::EvalSet;
 use mgcf_engine::model::Model;
 use mgcf_engine::random;
 use mgcf_engine::run::{Request, Run};
-use mgcf_engine::score::{Blend, Reranker};
+use mgcf_engine::score::{Blend, Reranker, Tables};
 use mgcf_engine::serve::Recommender;
-use mgcf_engine::train::Choice;
 use mgcf_engine::train::Event;
-use mgcf_engine::train::ranker::rerank;
-use serde_json::Value;
 
 use crate::support::*;
 
@@ -35,10 +31,6 @@ fn desk() -> Desk {
         desk.put(&format!("parts/{name}.csv"), text);
     }
     desk
-}
-
-fn json(desk: &Desk, line: &str) -> Value {
-    serde_json::from_str(&desk.call(line, 0).0).unwrap()
 }
 
 #[test]
@@ -71,11 +63,14 @@ fn a_reranker_is_the_same_on_any_threads_through_a_stop_and_a_refit() {
     drop(Run::create(&desk.path("broken"), &request, CPU).unwrap());
     // The first stop is while the reranker is fitted, and the second once the checkpoint holds it.
     for in_refit in [false, true] {
-        let (mut starts, mut refitting) = (0, false);
+        let mut refitting = false;
         let result = Run::resume(&desk.path("broken"), CPU).unwrap().finish(&mut |event| {
-            starts += usize::from(matches!(event, Event::Blending { done: 0, .. }));
             refitting |= matches!(event, Event::Refitting { .. });
-            let stops = if in_refit { refitting } else { starts == 2 };
+            let stops = if in_refit {
+                refitting
+            } else {
+                matches!(event, Event::Blending { done, lists } if 4 * done > 3 * lists)
+            };
             if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         assert!(result.is_err_and(|error| error.is::<Interrupted>()) && refitting == in_refit);
@@ -86,30 +81,26 @@ fn a_reranker_is_the_same_on_any_threads_through_a_stop_and_a_refit() {
 }
 
 #[test]
-fn a_reranker_is_declined_where_it_can_only_learn_its_users_by_heart() {
+fn a_reranker_needs_users_to_learn_from_and_a_second_stage() {
     let desk = desk();
-    json(&desk, &format!("{TRAIN} --rerank false --out plain"));
-    let model = Model::load(desk.path("plain")).unwrap();
-    let choice = Choice { blend: model.blend.clone(), valid: None };
-    let fitted = |held_out: &Csr, users, k| {
-        let eval_set = EvalSet::new(held_out, vec![&model.train], &model.train).sampled(users);
-        rerank(&cpu(), &model.graph(), (choice.clone(), k), &eval_set, &[], |_, _| Ok(())).unwrap()
-    };
-    let items = model.items.len() as u32;
-    let noise = (0..400 * 30).map(|at| (at / 30, random::below(5, at, items)));
-    let noise = Csr::from_pairs(model.users.len(), model.items.len(), noise).without(&model.train);
-    assert!(fitted(&noise, 400, 20) == choice);
-    assert!(fitted(&model.valid, 800, 20) != choice);
-    assert!(fitted(&model.valid, 199, 20) == choice && fitted(&model.valid, 800, 129) == choice);
-    desk.refuses("train demo --rerank true", 2, "use --preset best or --hops");
+    desk.call("synth --users 150 --items 200 --pairs 3000 --out few.csv", 0);
+    assert_eq!(json(&desk, &format!("{} --out few", TRAIN.replace("parts", "few.csv")))["reranked"], false);
+    assert_eq!(json(&desk, &format!("{TRAIN} -k 129 --out long"))["reranked"], false);
+    desk.refuses("train demo --rerank true --blend false", 2, "use --blend true");
     desk.refuses("train demo --model filter --rerank false", 2, "--rerank does not apply to filter");
 }
 
 #[test]
 fn a_reranker_that_cannot_be_used_is_refused() {
     let (desk, mut model) = (Desk::new(), fixture());
-    let sound = Reranker { means: vec![0.0; 47], factors: vec![1.0; 47], networks: vec![vec![0.1; 49 * 32]] };
-    model.blend = Some(Blend { reranker: Some(sound.clone()), ..Blend::fixed() });
+    let sound = Reranker {
+        terms: Vec::new(),
+        means: vec![0.0; 47],
+        factors: vec![1.0; 47],
+        networks: vec![vec![0.1; 49 * 32]],
+    };
+    model.blend = Some(Blend { reranker: Some(sound.clone()), ..Blend::of([("user", 3.0), ("neighbours", 2.0)]) });
+    model.tables = Tables::new(&model.graph(), model.blend.as_ref(), None).unwrap().into();
     model.save(desk.path("copy")).unwrap();
     assert!(Model::load(desk.path("copy")).unwrap() == model);
     assert_eq!(Recommender::new(&model).unwrap().for_history(&["sku-9"], 3).unwrap().0.hits.len(), 3);
@@ -120,7 +111,7 @@ fn a_reranker_that_cannot_be_used_is_refused() {
         Reranker { networks: vec![vec![1e30; 49 * 32]], ..sound.clone() },
         Reranker { networks: vec![vec![0.1; 48 * 32]], ..sound.clone() },
     ] {
-        model.blend = Some(Blend { reranker: Some(reranker), ..Blend::fixed() });
+        model.blend = Some(Blend { reranker: Some(reranker), ..Blend::of([("user", 3.0), ("neighbours", 2.0)]) });
         assert_fails(Recommender::new(&model), "weights cannot be used");
         model.save(desk.path("copy")).unwrap();
         assert_fails(Model::load(desk.path("copy")), "damaged in its settings");

@@ -26,12 +26,17 @@ pub fn cpu() -> Device {
     Device::choose(DeviceChoice::Cpu, 0).unwrap().0
 }
 
-/// A few epochs on generated pairs.
+/// A few epochs on generated pairs, without a second stage unless it is asked for.
 pub fn train(split: &str, settings: Settings) -> Trained {
     let pairs = Synth { users: 120, items: 90, pairs: 1500, seed: 2 }.generate().unwrap();
     let pairs = pairs.pairs().map(|(user, item)| (format!("u{user}"), format!("i{item}")));
     let data = Dataset::from_pairs(pairs, &Split { shares: split.parse().unwrap(), ..Split::default() }).unwrap();
-    let settings = Settings { dim: Some(8), epochs: settings.epochs.or(Some(4)), ..settings };
+    let settings = Settings {
+        dim: Some(8),
+        blend: settings.blend.or(Some(false)),
+        epochs: settings.epochs.or(Some(4)),
+        ..settings
+    };
     Trainer::new(data, &settings, CPU).unwrap().train().unwrap()
 }
 
@@ -121,4 +126,17 @@ pub fn assert_fails<T>(result: Result<T>, needle: &str) {
 /// The embeddings, to change.
 pub fn learned(model: &mut Model) -> &mut mgcf_engine::score::Embeddings {
     std::sync::Arc::make_mut(&mut model.embeddings)
+}
+
+pub fn json(desk: &Desk, line: &str) -> Value {
+    serde_json::from_str(&desk.call(line, 0).0).unwrap()
+}
+
+pub fn recall(scores: &Value) -> f64 {
+    scores["recall@20"].as_f64().unwrap()
+}
+
+/// The items of the first list that a command gives.
+pub fn listed(desk: &Desk, line: &str) -> Vec<String> {
+    serde_json::from_value(json_lines(&desk.call(line, 0).0)[0]["items"].clone()).unwrap()
 }

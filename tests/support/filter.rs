@@ -1,4 +1,4 @@
-//! The blended score of `docs/best.md`, in plain f64.
+//! The blended score of `docs/second-stage.md`, in plain f64.
 
 use mgcf_engine::score::Blend;
 use mgcf_engine::score::EmbeddedGraph;

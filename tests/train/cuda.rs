@@ -113,8 +113,8 @@ fn stand_in_with_an_idle_kernel_fails_the_self_test_by_name() {
             .unwrap()
     };
     assert!(devices("").contains("passed its self-test") && devices("").contains("for compute capability 7."));
-    let kernels = "sample mark scale propagate select pool normalize normalize_backward loss group tick square dropout \
-                   clip dense dense_inputs dense_weights adam contrast blend lengths arrange top_k_of_scores";
+    let kernels = "sample mark scale propagate select pool normalize normalize_backward loss group tick dropout \
+                   clip dense dense_inputs dense_weights adam contrast lengths arrange";
     for kernel in kernels.split(' ') {
         let listed = devices(&format!("idle:{kernel}"));
         assert!(listed.contains("unusable") && listed.contains(&format!("`{kernel}`")), "{kernel}: {listed}");

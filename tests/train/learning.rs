@@ -74,7 +74,7 @@ fn init_starts_from_the_earlier_model_and_holds_none_of_its_pairs_out() {
     scratch.train("log.csv --out monday --dim 24 --epochs 6 --final");
     let new: String = (0..90).map(|n| format!("{},{}\n", 1000 + n / 10, if n % 10 == 0 { 5000 } else { n })).collect();
     scratch.write("more.csv", &(new + &String::from_utf8(scratch.read("log.csv")).unwrap()));
-    let summary = scratch.train("more.csv --init monday --out tuesday --epochs 1 --lr 1e-20");
+    let summary = scratch.train("more.csv --init monday --out tuesday --epochs 1 --lr 1e-20 --preset paper");
     assert!(number(&summary["data"]["train"]) > 9000.0 && number(&summary["data"]["test"]) > 0.0);
 
     let (old, new) = (scratch.model("monday"), scratch.model("tuesday"));

@@ -1,16 +1,17 @@
 //! The CPU back end. Operations run on the current rayon pool, with SIMD chosen at run time.
 
 mod adam;
-mod blend;
 mod buffer;
 mod catalogue;
 mod clip;
 mod contrast;
 mod dense;
+pub(crate) mod dots;
 mod dropout;
 mod group;
+pub(crate) mod invert;
 mod loss;
-mod matrix;
+pub(crate) mod matrix;
 pub(crate) mod network;
 mod own_loss;
 mod pool;
@@ -33,7 +34,7 @@ use fearless_simd::Level;
 
 use super::{
     Addend, Backend, Batch, Catalogue, Clip, Clock, Contrast, Dense, DenseGradients, Graph, Groups, Layers, Layout,
-    Loss, Memory, Mix, Parameter, Propagate, Rows, Sample, TopK, Units, Vectors,
+    Loss, Memory, Parameter, Propagate, Rows, Sample, TopK, Units, Vectors,
 };
 pub use buffer::Buffer;
 pub(super) use group::group_scratch;
@@ -247,21 +248,6 @@ impl Backend for Cpu {
 
     fn top_k(&self, queries: &Vectors<Self>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()> {
         top_k::top_k(self, queries, catalogue, op);
-        Ok(())
-    }
-
-    fn top_k_of_scores(&self, scores: &Buffer<f32>, width: usize, op: TopK<'_, Self>) -> Result<()> {
-        top_k::top_k_of_scores(self, scores, width, op);
-        Ok(())
-    }
-
-    fn square(&self, input: &Rows<Self>, output: &mut Rows<Self>) -> Result<()> {
-        blend::square(self, input, output);
-        Ok(())
-    }
-
-    fn blend(&self, op: Mix<'_, Self>) -> Result<()> {
-        blend::blend(self, op);
         Ok(())
     }
 

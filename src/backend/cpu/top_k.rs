@@ -8,15 +8,12 @@ use rayon::prelude::*;
 use super::Cpu;
 #[cfg(target_arch = "x86_64")]
 use super::screen::{Rounded, Screen};
-use super::simd::prefetch;
 use crate::backend::{Catalogue, Hit, Lists, PANEL, TopK, Vectors};
 
 /// The queries that share a pass over the catalogue.
 const QUERIES: usize = 384;
 /// The queries that share a pass over a panel.
 const TILE: usize = 6;
-/// The rows of given scores that are fetched in advance.
-const AHEAD: usize = 32;
 
 /// A query's best hits so far, as a heap with the worst first. Empty places are the worst of all.
 struct Best<'a> {
@@ -166,27 +163,4 @@ fn multiply<S: Simd, const N: usize>(simd: S, open: &mut [Query<'_>], tile: &[us
             }
         }
     }
-}
-
-/// A thread takes 16 columns, and compares each item's scores with all their thresholds at once.
-pub fn top_k_of_scores(cpu: &Cpu, scores: &[f32], width: usize, op: TopK<'_, Cpu>) {
-    op.hits.par_chunks_mut(16 * op.k).enumerate().for_each(|(chunk, hits)| {
-        let heaps = hits.chunks_mut(op.k).zip(16 * chunk..);
-        let mut lists: Vec<_> = heaps.map(|(heap, query)| Best::new(heap, op.excluded, query)).collect();
-        // No score reaches the NaN of a column that has no query.
-        let mut thresholds: [f32; 16] = std::array::from_fn(|n| lists.get(n).map_or(f32::NAN, Best::threshold));
-        dispatch!(cpu.level, simd => for (row, item) in scores.chunks_exact(width).zip(0..) {
-            let row = &row[16 * chunk..][..16];
-            prefetch(row.as_ptr().wrapping_add(AHEAD * width));
-            let mut passed = f32x16::from_slice(simd, row).simd_ge(f32x16::from_slice(simd, &thresholds)).to_bitmask();
-            while passed != 0 {
-                let lane = passed.trailing_zeros() as usize;
-                passed &= passed - 1;
-                lists[lane].offer(item, row[lane]);
-                // Items come in rising order, so a later one must do better than tie.
-                thresholds[lane] = lists[lane].threshold().next_up();
-            }
-        });
-        lists.into_iter().for_each(Best::finish);
-    });
 }

@@ -14,15 +14,15 @@ const FATBIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin")
 
 /// The kernels that have a variant for each precision.
 #[rustfmt::skip]
-const PAIRED: [&str; 17] = [
+const PAIRED: [&str; 15] = [
     "loss", "joined_loss", "normalize", "normalize_backward", "pool", "propagate", "scale", "select",
-    "dense", "dense_inputs", "dense_weights", "dropout", "clip_reach", "clip", "contrast", "blend", "square",
+    "dense", "dense_inputs", "dense_weights", "dropout", "clip_reach", "clip", "contrast",
 ];
 #[rustfmt::skip]
-const SINGLE: [&str; 17] = [
+const SINGLE: [&str; 15] = [
     "dense_total", "contrast_list",
     "adam", "tick", "sample", "mark", "sweep", "lengths", "arrange", "top_k",
-    "best_of_segments", "top_k_of_scores", "group_count", "group_total", "group_scan", "group_place", "group_rank",
+    "group_count", "group_total", "group_scan", "group_place", "group_rank",
 ];
 
 /// How the embedded kernels were built, which decides the oldest card and driver that can run them.

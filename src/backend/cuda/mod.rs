@@ -1,7 +1,6 @@
 //! The CUDA back end: buffers, graph replay, and a launcher for each file in `kernels/`.
 
 mod adam;
-mod blend;
 mod catalogue;
 mod clip;
 mod contrast;
@@ -29,7 +28,7 @@ use cudarc::driver::{CudaFunction, CudaStream, sys};
 
 use super::{
     Addend, Backend, Batch, Catalogue, Clip, Clock, Contrast, Dense, DenseGradients, Graph, Groups, Layers, Layout,
-    Loss, Memory, Mix, Parameter, Propagate, Rows, Sample, TopK, Units, Vectors,
+    Loss, Memory, Parameter, Propagate, Rows, Sample, TopK, Units, Vectors,
 };
 pub use driver::Build;
 pub(super) use group::group_scratch;
@@ -222,18 +221,6 @@ impl Backend for Cuda {
 
     fn top_k(&self, queries: &Vectors<Self>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()> {
         top_k::top_k(self, queries, catalogue, op)
-    }
-
-    fn top_k_of_scores(&self, scores: &Buffer<f32>, width: usize, op: TopK<'_, Self>) -> Result<()> {
-        top_k::top_k_of_scores(self, scores, width, op)
-    }
-
-    fn square(&self, input: &Rows<Self>, output: &mut Rows<Self>) -> Result<()> {
-        blend::square(self, input, output)
-    }
-
-    fn blend(&self, op: Mix<'_, Self>) -> Result<()> {
-        blend::blend(self, op)
     }
 
     fn sweep(&self, words: &Buffer<u32>, passes: usize, sum: &mut Buffer<u32>) -> Result<()> {

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
+use super::Cuda;
 use super::launch::{Grid, Ptr, arguments};
-use super::{Buffer, Cuda};
-use crate::backend::{Catalogue, Hit, Memory, TopK, Vectors};
+use crate::backend::{Catalogue, TopK, Vectors};
 
 /// The queries that one block takes.
 const TILE_QUERIES: usize = 64;
@@ -12,9 +12,6 @@ const TILE_QUERIES: usize = 64;
 arguments!(ListArgs[32] { offsets: Ptr, excluded: Ptr, hits: Ptr, queries: u32, k: u32 });
 arguments!(TopKArgs[80] {
     lists: ListArgs, queries: Ptr, lengths: Ptr, items: Ptr, panels: Ptr, bounds: Ptr, count: u32, dim: u32,
-});
-arguments!(TopKOfScoresArgs[64] {
-    lists: ListArgs, scores: Ptr, bests: Ptr, items: u32, width: u32, segments: u32, unused: u32,
 });
 
 impl From<TopK<'_, Cuda>> for ListArgs {
@@ -37,21 +34,4 @@ pub fn top_k(cuda: &Cuda, queries: &Vectors<Cuda>, catalogue: &Catalogue<Cuda>, 
         dim: catalogue.dim as u32,
     };
     cuda.launch("top_k", grid, args)
-}
-
-pub fn top_k_of_scores(cuda: &Cuda, scores: &Buffer<f32>, width: usize, op: TopK<'_, Cuda>) -> Result<()> {
-    let (queries, items) = (op.excluded.rows, scores.len / width);
-    let segments = items.div_ceil(32);
-    let bests = cuda.zeros::<Hit>(width * segments)?;
-    let args = TopKOfScoresArgs {
-        lists: op.into(),
-        scores: scores.ptr(),
-        bests: bests.ptr(),
-        items: items as u32,
-        width: width as u32,
-        segments: segments as u32,
-        unused: 0,
-    };
-    cuda.launch("best_of_segments", Grid::threads(width * segments), args)?;
-    cuda.launch("top_k_of_scores", Grid { threads: 32, ..Grid::blocks(queries) }, args)
 }

@@ -15,7 +15,7 @@ use super::columns::{Columns, of_interest};
 use super::row::Row;
 use super::table::{Found, Job, SAMPLE_ROWS, Table};
 use super::times::Instant;
-use crate::data::log::expect_rows;
+use crate::data::recorder::expect_rows;
 use crate::data::spelling::push_from_unicode;
 
 const BATCH_ROWS: usize = 1 << 14;
@@ -74,7 +74,7 @@ impl<'a> Batches<'a> {
         let mut row = Row::default();
         for batch in self.batches {
             let batch = batch?;
-            let writers = writers(&batch, &self.chosen, &self.header, |_| true)?;
+            let writers = writers(&batch, &self.chosen, &self.header, |at| is_readable(&batch, &self.chosen, at))?;
             for at in 0..batch.num_rows() {
                 let number = row.line + 1;
                 fill(&mut row, number, &writers, at)
@@ -116,9 +116,7 @@ pub fn read<'a>(job: Job<'_>, form: &str, open: impl FnOnce(Choose<'_>) -> Resul
         && let Some(batch) = batches.next().transpose()?
     {
         // A column that cannot be read matters only if it turns out to be used.
-        let readable = writers(&batch, &chosen, &header, |at| {
-            chosen.iter().zip(batch.columns()).any(|(&it, array)| it == at && writer(array).is_ok())
-        })?;
+        let readable = writers(&batch, &chosen, &header, |at| is_readable(&batch, &chosen, at))?;
         for at in 0..batch.num_rows().min(SAMPLE_ROWS) {
             let mut row = Row::default();
             readable.iter().for_each(|(column, write)| _ = row.set(*column, |out| write(at, out)));
@@ -134,9 +132,18 @@ pub fn read<'a>(job: Job<'_>, form: &str, open: impl FnOnce(Choose<'_>) -> Resul
     let time = table.time_column().filter(|time| !used[used.len() - tested..].contains(time));
     for batch in first.into_iter().chain(batches) {
         let batch = batch?;
+        for (&at, array) in chosen.iter().zip(batch.columns()).filter(|(at, _)| used.contains(at)) {
+            let single = !matches!(array.data_type(), DataType::List(_) | DataType::LargeList(_));
+            ensure!(single, "expected one value a row in {}, found a list; give each a row", columns.label(at));
+        }
         let clock = chosen.iter().position(|&at| Some(at) == time).and_then(|at| clock(batch.column(at)));
-        let writers =
-            writers(&batch, &chosen, header, |at| used.contains(&at) && (clock.is_none() || Some(at) != time))?;
+        // Spelling out ratings is slow, and most say nothing.
+        let is_unsigned =
+            |column| chosen.iter().position(|&at| at == column).is_some_and(|at| !may_be_negative(batch.column(at)));
+        let idle = table.idle_rating().filter(|&column| is_unsigned(column));
+        let writers = writers(&batch, &chosen, header, |at| {
+            used.contains(&at) && Some(at) != idle && (clock.is_none() || Some(at) != time)
+        })?;
         for at in 0..batch.num_rows() {
             let number = row.line + 1;
             let taken = fill(&mut row, number, &writers, at)
@@ -159,6 +166,10 @@ fn writers<'a>(
     let name = |at: usize| format!("column {}", crate::data::report::quoted(header.get(at)));
     let columns = chosen.iter().copied().zip(batch.columns()).filter(|(at, _)| wanted(*at));
     columns.map(|(at, array)| Ok((at, writer(array).with_context(|| name(at))?))).collect()
+}
+
+fn is_readable(batch: &RecordBatch, chosen: &[usize], column: usize) -> bool {
+    chosen.iter().zip(batch.columns()).any(|(&at, array)| at == column && writer(array).is_ok())
 }
 
 #[inline]
@@ -212,14 +223,24 @@ fn writer(array: &dyn Array) -> Result<Writer<'_>> {
             let write = writer(dictionary.values())?;
             valid(array, move |at, out| keys.get(at).map_or(Ok(()), |&key| write(key, out)))
         }
-        DataType::List(_) | DataType::LargeList(_) => {
-            bail!("expected one value a row, found a list; give each of its values a row")
-        }
+        DataType::List(_) => joined(array.as_list::<i32>())?,
+        DataType::LargeList(_) => joined(array.as_list::<i64>())?,
         _ => downcast_integer_array!(
             array => plain(array, move |at, out| bytes(itoa::Buffer::new().format(array.value(at)).as_bytes(), out)),
             other => bail!("expected text, numbers or times, found {other}"),
         ),
     })
+}
+
+/// Writes the values of a list with bars between them, as the tags of a catalogue are.
+fn joined<O: arrow_array::OffsetSizeTrait>(lists: &arrow_array::GenericListArray<O>) -> Result<Writer<'_>> {
+    let (write, offsets) = (writer(lists.values())?, lists.value_offsets());
+    Ok(Box::new(move |at, out| {
+        (offsets[at].as_usize()..offsets[at + 1].as_usize()).enumerate().try_for_each(|(n, value)| {
+            out.extend((n > 0).then_some(b'|'));
+            write(value, out)
+        })
+    }))
 }
 
 /// Writes a whole float as the integer that it stands for. One beyond the `digits` that its type holds exactly is
@@ -242,6 +263,16 @@ fn floats<'a, T: ArrowPrimitiveType, F: zmij::Float + Into<f64> + Copy + 'a>(
         }
         Ok(())
     })
+}
+
+fn may_be_negative(array: &dyn Array) -> bool {
+    fn any<T: ArrowPrimitiveType>(array: &dyn Array) -> Option<bool> {
+        Some(array.as_primitive_opt::<T>()?.values().iter().any(|value| *value < T::Native::default()))
+    }
+    [any::<Float64Type>, any::<Float32Type>, any::<Int64Type>, any::<Int32Type>]
+        .iter()
+        .find_map(|any| any(array))
+        .unwrap_or(true)
 }
 
 /// A UUID with its dashes, or any other bytes of fixed length without.

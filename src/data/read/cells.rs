@@ -45,7 +45,7 @@ impl<'a> Cells<'a> {
 
 /// Fails if the settings need a column that a `form` lacks.
 pub fn ensure_plain(options: &ReadOptions, needs_times: bool, form: &str, has_values: bool) -> Result<()> {
-    let needs_more = options.columns().next().is_some() || options.since.is_some() || needs_times;
+    let needs_more = options.columns().next().is_some() || options.since.or(options.until).is_some() || needs_times;
     anyhow::ensure!(
         !needs_more && (has_values || options.min_rating.is_none()),
         "expected a table with the columns that the flags need, found {form}, with only ids{}",

@@ -48,6 +48,12 @@ pub const RATING: Role = Role {
 pub const LABEL: Role =
     Role { name: "label", stems: &["label labels target", "click clicked isclick", "liked"], endings: &["-"] };
 
+pub const WEIGHT: Role = Role {
+    name: "weight",
+    stems: &["quantity qty hours playtime plays playcount weight count duration"],
+    endings: &["- played forever ordered"],
+};
+
 pub const TIME: Role = Role {
     name: "time",
     stems: &[

@@ -29,6 +29,8 @@ pub struct Records<R> {
     first: Vec<(u64, Vec<u8>)>,
     /// The keys of those, in order of appearance. A key of a nested object is `outer.inner`.
     keys: Vec<String>,
+    /// Whether an array is a list of tags, and no error.
+    pub tags: bool,
 }
 
 impl<R: BufRead> Records<R> {
@@ -48,7 +50,7 @@ impl<R: BufRead> Records<R> {
             listed.with_context(|| format!("line {}", lines.number))?;
             first.push((lines.number, line.clone()));
         }
-        Ok(Self { lines, first, keys })
+        Ok(Self { lines, first, keys, tags: false })
     }
 
     pub fn header(&self) -> Row {
@@ -65,7 +67,7 @@ impl<R: BufRead> Records<R> {
             }
             count += 1;
             row.reset(number);
-            fill(&mut row, line, &wanted).and_then(|()| take(&row)).with_context(|| format!("line {number}"))
+            fill(&mut row, line, &wanted, self.tags).and_then(|()| take(&row)).with_context(|| format!("line {number}"))
         };
         self.first.iter().try_for_each(|(number, line)| one(*number, line))?;
         while self.lines.next(&mut line)? {
@@ -82,7 +84,7 @@ pub fn read(lines: Lines<impl BufRead>, job: Job<'_>) -> Result<Found> {
     let likely: Vec<_> = likely.into_iter().map(|column| (column, records.keys[column].as_str())).collect();
     let sampled = |(_, line): &(u64, Vec<u8>)| {
         let mut row = Row::default();
-        fill(&mut row, line, &likely).ok().map(|()| row)
+        fill(&mut row, line, &likely, false).ok().map(|()| row)
     };
     let sample: Vec<Row> = records.first.iter().filter_map(sampled).filter(|row| row.width() > 0).collect();
     let mut table = Table::new(&columns, &sample, job)?;
@@ -91,15 +93,15 @@ pub fn read(lines: Lines<impl BufRead>, job: Job<'_>) -> Result<Found> {
 }
 
 #[inline]
-fn fill(row: &mut Row, line: &[u8], wanted: &[(usize, &str)]) -> Result<()> {
+fn fill(row: &mut Row, line: &[u8], wanted: &[(usize, &str)], tags: bool) -> Result<()> {
     entries(line, |key, value| {
         for &(column, name) in wanted {
             if name == key {
-                row.set(column, |out| push_value(key, value, out))?;
+                row.set(column, |out| push_value(key, value, tags, out))?;
             } else if value.starts_with('{')
                 && let Some(inner) = name.strip_prefix(key).and_then(|rest| rest.strip_prefix('.'))
             {
-                fill(row, value.as_bytes(), &[(column, inner)])?;
+                fill(row, value.as_bytes(), &[(column, inner)], tags)?;
             }
         }
         Ok(())
@@ -107,11 +109,18 @@ fn fill(row: &mut Row, line: &[u8], wanted: &[(usize, &str)]) -> Result<()> {
 }
 
 #[inline]
-fn push_value(key: &str, value: &str, out: &mut Vec<u8>) -> Result<()> {
+fn push_value(key: &str, value: &str, tags: bool, out: &mut Vec<u8>) -> Result<()> {
     match value.as_bytes() {
         b"null" => {}
         [b'"', ..] if value.contains('\\') => push_from_unicode(&serde_json::from_str::<String>(value)?, out),
         [b'"', ..] => push_from_unicode(&value[1..value.len() - 1], out),
+        [b'[', ..] if tags => {
+            for (n, tag) in serde_json::from_str::<Vec<&RawValue>>(value)?.into_iter().enumerate() {
+                out.extend((n > 0).then_some(b'|'));
+                push_value(key, tag.get(), tags, out)?;
+            }
+        }
+        [b'{', ..] if tags => {}
         [b'[' | b'{', ..] => bail!("expected one value for {key:?}, found several; give each of them a line"),
         // A whole number is the same id with or without a decimal point.
         number => out.extend_from_slice(number.strip_suffix(b".0").unwrap_or(number)),

@@ -2,6 +2,7 @@
 //! [`Sink`].
 
 mod arrow;
+mod catalogue;
 mod cells;
 mod columns;
 mod id_list;
@@ -23,26 +24,65 @@ use anyhow::{Context, Result, ensure};
 use arrow_array::RecordBatch;
 
 pub(crate) use self::arrow::is_decoding;
+pub(super) use self::catalogue::read_catalogue;
 pub use self::id_list::{IdKind, read_id_list};
 pub(super) use self::open::is_standard_input;
 use self::open::{Opened, Seekable};
 use self::sink::Sink;
+pub(super) use self::sink::{ZERO_LABELS, cancel_returns};
 use self::table::{Found, Job};
 use self::text::Layout;
 pub(crate) use self::text::is_comment;
-pub(super) use self::times::{Instant, parse_time};
+pub(super) use self::times::{Instant, check_same_scale, parse_time};
 use super::files::Files;
-use super::log::{Log, Recorder, expect_rows};
+use super::log::Log;
+use super::recorder::{Recorder, expect_rows};
 use super::{Csr, FileReport, Ids, ReadOptions, Report};
 
 /// Reads all pairs of a file or a folder of like files, unsplit: the users, the items, the users x items matrix and
 /// the report.
 pub fn read_pairs(path: impl AsRef<Path>, options: &ReadOptions) -> Result<(Ids, Ids, Csr, Report)> {
-    let (mut reader, paths) = (Reader::new(options), Files::like(path.as_ref())?);
-    reader.read(&Vec::from_iter(paths.iter().map(|path| Input::File(path))), false)?;
-    let ends = [reader.rows(); 3];
-    let (log, _, mut report) = reader.finish(ends)?;
-    ensure!(!log.pairs.is_empty(), "{}: there are no pairs{}", path.as_ref().display(), report.dropped_in_brief());
+    read_new_pairs(&Rows::Path(path.as_ref().into()), options, None)
+}
+
+/// Rows that are no data set of their own.
+#[derive(Clone, Debug)]
+pub enum Rows {
+    /// A file, or a folder of like files.
+    Path(std::path::PathBuf),
+    /// A table in memory.
+    Table(Vec<RecordBatch>),
+}
+
+impl Rows {
+    pub(super) fn read(&self, mut reader: Reader<'_>) -> Result<(Log, Recorder, Report)> {
+        match self {
+            Self::Path(path) => {
+                reader.read(&Vec::from_iter(Files::like(path)?.iter().map(|path| Input::File(path))), false)?
+            }
+            Self::Table(batches) => reader.read(&[Input::Batches(batches)], false)?,
+        }
+        let ends = [reader.rows(); 3];
+        reader.finish(ends)
+    }
+}
+
+/// Whether a row with this user, item and time is held already.
+pub type Holds<'a> = &'a dyn Fn(&[u8], &[u8], i64) -> bool;
+
+/// As [`read_pairs`], without the rows that something `holds`.
+pub fn read_new_pairs(rows: &Rows, options: &ReadOptions, holds: Option<Holds<'_>>) -> Result<(Ids, Ids, Csr, Report)> {
+    let (mut log, mut seen, mut report) = rows.read(Reader::new(options))?;
+    if let Some(holds) = holds {
+        let is_held = |(row, &(user, item)): (usize, &(u32, u32))| {
+            holds(log.users.get(user), log.items.get(item), log.event(row).time)
+        };
+        let held: Vec<bool> = log.pairs.iter().enumerate().map(is_held).collect();
+        report.drop("rows that the model holds already", log.set_aside(&mut seen, |row, _| !held[row])?[2]);
+    }
+    let name = if let Rows::Path(path) = rows { path.display().to_string() } else { "the table".into() };
+    ensure!(!log.pairs.is_empty(), "{name}: there are no pairs{}", report.dropped_in_brief());
+    report.note_times(&log);
     let pairs = log.distinct(0..log.pairs.len(), &mut report);
     let none = Csr::empty(pairs.rows(), pairs.columns());
     report.count(&log.users, &log.items, [&pairs, &none, &none]);

@@ -69,7 +69,7 @@ impl Row {
     }
 
     /// A field without the white space around it; empty beyond the last.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, column: usize) -> &[u8] {
         self.spans.get(column).map_or(&[], |span| trim(&self.text[span.clone()]))
     }
@@ -98,10 +98,15 @@ impl Row {
 }
 
 /// Removes white space, such as the no-break spaces of a web page, from both ends.
-#[inline]
+#[inline(always)]
 pub fn trim(field: &[u8]) -> &[u8] {
     match field {
         [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => field,
-        _ => field.trim_with(char::is_whitespace),
+        _ => trim_slowly(field),
     }
+}
+
+#[inline(never)]
+fn trim_slowly(field: &[u8]) -> &[u8] {
+    field.trim_with(char::is_whitespace)
 }

@@ -3,11 +3,13 @@
 use anyhow::{Result, bail};
 use bstr::ByteSlice;
 
-use super::times::Instant;
 use super::values::{is_digits, is_missing, is_rounded, parse_value};
-use crate::data::log::{Log, Recorder};
+use crate::data::log::Log;
+use crate::data::recorder::Recorder;
 use crate::data::report::quoted;
 use crate::data::{Ids, ReadOptions, Report};
+
+pub const ZERO_LABELS: &str = "rows labelled 0 beside rows labelled 1 (--min-rating 0 keeps them)";
 
 /// The rows of one data set, as they are read.
 #[derive(Default)]
@@ -22,19 +24,28 @@ pub struct Sink {
     pub timeless: bool,
     /// The users so far who have no id in their file, and go by the number of their row.
     pub unnamed_users: usize,
+    /// Whether users may take an item again, so that rows outside the period are no reason to leave it out.
+    pub repeats: bool,
+    /// Whether returns are left for later, when more rows are at hand.
+    pub keeps_returns: bool,
 }
 
 /// Watches a column of ratings for whether it only says yes or no.
 #[derive(Default)]
 pub struct Labels {
     zeros: Vec<u32>,
-    has_ones: bool,
+    pub has_ones: bool,
     has_others: bool,
 }
 
 impl Labels {
+    /// Whether no rating below zero is all that is left to look for.
+    pub fn are_ratings(&self) -> bool {
+        self.has_others
+    }
+
     /// Takes note of the rating of `row`, and says whether it is negative.
-    #[inline]
+    #[inline(always)]
     pub fn is_dislike(&mut self, rating: &[u8], row: usize) -> bool {
         if self.has_others && rating.first() != Some(&b'-') {
             return false;
@@ -52,20 +63,30 @@ impl Labels {
 impl Sink {
     /// The log, whose parts end at these rows, with what was seen and the report.
     pub fn finish(self, ends: [usize; 3], options: &ReadOptions) -> Result<(Log, Recorder, Report)> {
-        let Self { kept, mut seen, labels, mut report, .. } = self;
+        let Self { kept, mut seen, labels, mut report, keeps_returns, .. } = self;
         let mut log = Log { ends, ..kept.finish()? };
         if !options.literal_ids {
             [("users", &log.users), ("items", &log.items)].into_iter().try_for_each(check_one_spelling)?;
         }
         if labels.has_ones && !labels.has_others && !labels.zeros.is_empty() {
             let [.., rows] = log.set_aside(&mut seen, |row, _| labels.zeros.binary_search(&(row as u32)).is_err())?;
-            report.drop("rows labelled 0 beside rows labelled 1 (--min-rating 0 keeps them)", rows);
+            report.drop(ZERO_LABELS, rows);
         }
-        let times = || log.times.iter().copied().filter(|&time| time != Instant::NONE);
-        report.times =
-            times().min().zip(times().max()).map(|(first, last)| [first, last].map(|it| it.describe(last.is_count())));
+        if !log.weights.is_empty() && !keeps_returns {
+            cancel_returns(&mut log, &mut seen, &mut report)?;
+        }
         Ok((log, seen, report))
     }
+}
+
+/// Sets aside the pairs whose weights add up to zero or less, as a purchase and its return do.
+pub fn cancel_returns(log: &mut Log, seen: &mut Recorder, report: &mut Report) -> Result<()> {
+    let pairs = log.matrix();
+    let (place, mut totals) = (|(user, item)| pairs.position(user, item).unwrap_or(0), vec![0.0f64; pairs.len()]);
+    log.pairs.iter().zip(&log.weights).for_each(|(&pair, &weight)| totals[place(pair)] += f64::from(weight));
+    let [.., rows] = log.set_aside(seen, |_, pair| totals[place(pair)] > 1e-9)?;
+    report.drop("rows of pairs whose weights add up to zero or less", rows);
+    Ok(())
 }
 
 /// What is wrong with an id.
@@ -76,7 +97,7 @@ pub enum Flaw {
 }
 
 impl Flaw {
-    #[inline]
+    #[inline(always)]
     pub fn of(id: &[u8], options: &ReadOptions) -> Option<Self> {
         match () {
             () if options.literal_ids => id.is_empty().then_some(Self::Missing),

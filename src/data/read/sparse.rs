@@ -10,7 +10,7 @@ use super::cells::Cells;
 use super::table::{Found, Job};
 use super::text::Lines;
 use super::values::parse_number;
-use crate::data::log::expect_rows;
+use crate::data::recorder::expect_rows;
 use crate::data::report::quoted;
 
 const ZEROS: &str = "stored zeros";

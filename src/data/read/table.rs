@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::columns::{Columns, ITEM, LABEL, RATING, Role, TIME, USER};
+use super::columns::{Columns, ITEM, LABEL, RATING, Role, TIME, USER, WEIGHT};
 use super::row::Row;
 use super::sink::{Flaw, Sink};
 use super::tally::mostly;
@@ -44,16 +44,20 @@ pub struct Table<'a> {
     /// The column that `min_rating` tests, or else the one that can mark a row as a dislike.
     rating: Option<usize>,
     time: Option<(usize, Clock)>,
+    weight: Option<usize>,
     needs_times: bool,
     conditions: Vec<usize>,
     /// Whether ids may have an apostrophe that guards them in a spreadsheet.
     pub guarded: bool,
     /// Whether the scale of `since` has been compared with a time.
     compared: bool,
+    /// Whether the row in hand lies after `until`, and so has not been seen yet.
+    is_late: bool,
     /// The rows that fail each condition, that are rated too low, that are too early, and that lack a time.
     failed: Vec<usize>,
     low_rated: usize,
     early: usize,
+    late: usize,
     untimed: usize,
 }
 
@@ -82,10 +86,13 @@ impl<'a> Table<'a> {
             // A column without a name could as well be a latitude.
             let is_small = |value| parse_number(value).is_none_or(|number| number.abs() <= 10.0);
             let plausible = |&column: &usize| columns.header.is_some() || width <= 4 && values(column).all(is_small);
-            columns.find(&LABEL, &None, None).or(rating).ok().filter(plausible)
+            let weighs = |column: &usize| {
+                options.weight_column.as_ref().is_some_and(|it| columns.locate(it).ok() == Some(*column))
+            };
+            columns.find(&LABEL, &None, None).or(rating).ok().filter(|column| plausible(column) && !weighs(column))
         };
 
-        let needs_times = needs_times || options.since.is_some();
+        let needs_times = needs_times || options.since.is_some() || options.until.is_some();
         let time = columns.find(&TIME, &options.time_column, in_order.then_some(if third_is_time { 2 } else { 3 }));
         let time = match needs_times || options.time_column.is_some() {
             true => Some(time?),
@@ -95,6 +102,12 @@ impl<'a> Table<'a> {
             .conditions
             .iter()
             .map(|condition| columns.locate(&condition.column).with_context(|| format!("`where` {condition}")));
+        let weight = options.weight_column.is_some().then(|| columns.find(&WEIGHT, &options.weight_column, None));
+        let weight = weight.transpose()?;
+        if let Some(unused) = columns.find(&WEIGHT, &None, None).ok().filter(|_| weight.is_none()) {
+            let note = format!("{} is not used; --weight-column would count it as evidence", columns.label(unused));
+            sink.report.notes.extend((!sink.report.notes.contains(&note)).then_some(note));
+        }
         let mut table = Self {
             options,
             sink,
@@ -103,13 +116,16 @@ impl<'a> Table<'a> {
             item,
             rating,
             time: None,
+            weight,
             needs_times,
             conditions: conditions.collect::<Result<_>>()?,
             guarded: false,
             compared: false,
+            is_late: false,
             failed: vec![0; options.conditions.len()],
             low_rated: 0,
             early: 0,
+            late: 0,
             untimed: 0,
         };
         if let Some(column) = time.filter(|_| needs_times || !table.sink.timeless) {
@@ -126,9 +142,15 @@ impl<'a> Table<'a> {
         self.time.as_ref().map(|time| time.0)
     }
 
+    /// The column of ratings, if it is read for nothing but their sign.
+    pub fn idle_rating(&self) -> Option<usize> {
+        let read_once = |column: &usize| self.used().iter().filter(|&used| used == column).count() == 1;
+        self.rating.filter(read_once).filter(|_| self.options.min_rating.is_none() && self.sink.labels.are_ratings())
+    }
+
     /// Every column that [`take`](Self::take) looks at.
     pub fn used(&self) -> Vec<usize> {
-        let roles = [Some(self.user), Some(self.item), self.rating, self.time_column()];
+        let roles = [Some(self.user), Some(self.item), self.rating, self.weight, self.time_column()];
         roles.into_iter().flatten().chain(self.conditions.iter().copied()).collect()
     }
 
@@ -160,11 +182,19 @@ impl<'a> Table<'a> {
         // The time comes first, so that the labels count only rows that are kept.
         match self.is_in_time(row, time)? {
             Some(time) if self.is_liked(row)? => {
+                if let Some(column) = self.weight {
+                    if is_missing(row.get(column)) {
+                        return self.lacks(row, column).and_then(|()| self.sink.seen.push(user, item));
+                    }
+                    let weight = parse_rating(row.get(column)).with_context(|| self.columns.label(column))?;
+                    self.sink.kept.weigh(weight.clamp(-1e30, 1e30) as f32);
+                }
                 if let Some(time) = time {
                     self.sink.kept.stamp(time);
                 }
                 self.sink.kept.push(user, item)
             }
+            None if self.sink.repeats || std::mem::take(&mut self.is_late) => Ok(()),
             _ => self.sink.seen.push(user, item),
         }
     }
@@ -196,12 +226,20 @@ impl<'a> Table<'a> {
             }
             Err(error) => return self.give_up_times(error).map(|()| Some(None)),
         };
-        let Some(since) = self.options.since else { return Ok(Some(Some(time))) };
-        if !std::mem::replace(&mut self.compared, true) {
-            check_same_scale(since.0, time.microseconds(), time.describe(time.is_count()).as_bytes())?;
+        let (since, until) = (self.options.since, self.options.until);
+        if since.is_none() && until.is_none() {
+            return Ok(Some(Some(time)));
         }
-        self.early += usize::from(time.microseconds() < since.0);
-        Ok((time.microseconds() >= since.0).then_some(Some(time)))
+        if !std::mem::replace(&mut self.compared, true) {
+            for (name, bound) in [("since", since), ("until", until)] {
+                bound.iter().try_for_each(|bound| check_same_scale(name, bound.0, time))?;
+            }
+        }
+        let is_early = since.is_some_and(|since| time.microseconds() < since.0);
+        self.is_late = until.is_some_and(|until| time.microseconds() >= until.0);
+        self.early += usize::from(is_early);
+        self.late += usize::from(self.is_late);
+        Ok((!is_early && !self.is_late).then_some(Some(time)))
     }
 
     /// Drops a row whose rating or time is missing, or fails.
@@ -241,9 +279,11 @@ impl<'a> Table<'a> {
             if tested { "rows below --min-rating" } else { "rows rated below 0 (a lower --min-rating keeps them)" };
         report.drop(low, self.low_rated);
         report.drop("rows before --since", self.early);
+        report.drop("rows from --until on", self.late);
         report.untimed_rows += self.untimed;
         let rating = self.rating.filter(|_| tested || self.low_rated > 0);
-        let roles = [(USER, Some(self.user)), (ITEM, Some(self.item)), (RATING, rating), (TIME, time)];
+        let roles =
+            [(USER, Some(self.user)), (ITEM, Some(self.item)), (RATING, rating), (WEIGHT, self.weight), (TIME, time)];
         let used =
             roles.iter().filter_map(|(role, at)| Some(format!("{} in {}", role.name, self.columns.label((*at)?))));
         used.collect::<Vec<_>>().join(", ")

@@ -25,6 +25,11 @@ impl Instant {
         Self(microseconds, 0)
     }
 
+    /// The last instant before a microsecond begins.
+    pub fn just_before(microseconds: i64) -> Self {
+        Self(microseconds.saturating_sub(1), 999)
+    }
+
     pub fn microseconds(self) -> i64 {
         self.0
     }
@@ -67,15 +72,17 @@ pub fn parse_time(text: &[u8]) -> Result<Instant> {
     })
 }
 
-/// Checks that `--since` and the `first` time of a file, spelled `text`, are both dates or both small counts.
-pub fn check_same_scale(since: i64, first: i64, text: &[u8]) -> Result<()> {
+/// Checks that the setting `name`, which is at `since`, and a `time` of the data are both dates or both small counts.
+pub fn check_same_scale(name: &str, since: i64, time: Instant) -> Result<()> {
+    let (first, text) = (time.microseconds(), time.describe(time.is_count()));
+    let text = text.as_bytes();
     let is_count = |microseconds: i64| (1..100_000_000_000_000).contains(&microseconds);
     match (is_count(since), is_count(first)) {
         (true, false) if first != 0 => {
-            bail!("`since` is a small number, but the times are like {}; give a date such as 2024-01-31", quoted(text))
+            bail!("`{name}` is a small number, but the times are like {}; give a date such as 2024-01-31", quoted(text))
         }
         (false, true) if since != 0 => bail!(
-            "`since` is a date, but the times are small numbers like {}, such as a spreadsheet's day numbers; \
+            "`{name}` is a date, but the times are small numbers like {}, such as a spreadsheet's day numbers; \
              give a number on that scale",
             quoted(text)
         ),

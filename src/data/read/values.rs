@@ -10,7 +10,7 @@ pub fn is_digits(text: &[u8]) -> bool {
 }
 
 /// Whether a cell is empty, or holds what databases, pandas, R or spreadsheets write for no value.
-#[inline]
+#[inline(always)]
 pub fn is_missing(cell: &[u8]) -> bool {
     matches!(
         cell,
@@ -19,7 +19,7 @@ pub fn is_missing(cell: &[u8]) -> bool {
 }
 
 /// Whether an id is a long number that was rounded to the form 9.78E+12, which merges distinct ids.
-#[inline]
+#[inline(always)]
 pub fn is_rounded(id: &[u8]) -> bool {
     match id {
         [_, b'.' | b',', digits @ .., b'E' | b'e', b'+', tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => {
@@ -42,9 +42,9 @@ pub fn parse_rating(text: &[u8]) -> Result<f64> {
         && whole.len() <= 3
         && fraction.len() == 3
     {
-        bail!("the comma in the rating {} could mark decimals or thousands; save numbers without it", quoted(text));
+        bail!("the comma in the number {} could mark decimals or thousands; save numbers without it", quoted(text));
     }
-    parse_value(text).with_context(|| format!("expected a number as the rating, found {}", quoted(text)))
+    parse_value(text).with_context(|| format!("expected a number as the rating or weight, found {}", quoted(text)))
 }
 
 /// A number, or true or false as 1 or 0.

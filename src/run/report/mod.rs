@@ -1,41 +1,48 @@
 //! `report.html`: one page that needs no network and runs no script. The template escapes every value.
 
 pub(crate) mod chart;
+mod examples;
+mod scores;
+
+use std::sync::Arc;
 
 use anyhow::Result;
 use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use serde_json::Value;
 
 use self::chart::{Across, Chart, Series};
 use crate::data::Report;
-use crate::metrics::UserScores;
-use crate::score::CANDIDATES;
+use crate::model::Model;
 use crate::train::{Epoch, Summary};
 
 /// The page for a run.
 pub fn render(summary: &Summary) -> Result<String> {
-    let settings = serde_json::to_value(&summary.config)?;
+    render_with(summary, None)
+}
+
+/// The same, with some users' lists if there is a model.
+pub fn render_with(summary: &Summary, model: Option<Arc<Model>>) -> Result<String> {
+    let config = &summary.config;
+    let first = [
+        ("model", config.model.name().into()),
+        ("preset", config.preset.name().into()),
+        ("seed", config.seed.to_string()),
+    ];
+    let mut settings: Vec<_> = first.map(|(name, value): (&str, String)| (name.to_owned(), value)).into();
+    settings.extend(super::study::settings::values(config)?);
     let body = html! {
         p { (outline(summary)) }
         h2 { "Scores" }
-        (scores(summary))
-        @if let Some(blend) = &summary.blend {
-            h2 { "Weights of the score" }
-            table.facts { @for (term, weight) in blend.terms().filter(|(_, weight)| *weight != 0.0) {
-                tr { th { (term) } td { (format!("{weight:.4}")) } }
-            } }
-            @if summary.reranked { p.note { "A reranker then reorders each user's best " (CANDIDATES) " items." } }
-        } @else if summary.config.hops().is_some() {
-            p.note { "No blend was clearly better on validation, so the score is the learned one alone." }
-        }
+        (scores::table(summary))
+        div.columns { (scores::groups(summary)) (scores::sources(summary)) }
+        @if let Some(model) = model { (examples::render(model)?) }
         @if summary.config.trains() {
             h2 { "Training" }
             div.columns { @for chart in charts(summary) { (chart.render()) } }
         }
         div.columns {
             section { h2 { "Data" } (data(&summary.data)) }
-            section { h2 { "Settings" } table.facts { (settings_rows(&settings)) } }
+            section { h2 { "Settings" } table.facts { @for (name, value) in &settings { tr { th { (name) } td { (value) } } } } }
         }
     };
     Ok(page(&format!("{} on {}", summary.model.name(), source(&summary.data)), body))
@@ -75,59 +82,30 @@ fn outline(summary: &Summary) -> String {
     if !summary.refit_epochs.is_empty() {
         text += &format!(" Trained again on train plus validation for {}.", epochs(summary.refit_epochs.len()));
     }
-    if !summary.config.trains() {
-        text = "A graph filter, which needs no training.".into();
+    if summary.updated {
+        text = format!(
+            "Updated with new rows, for {}. The validation scores are those of the last full run.",
+            epochs(summary.epochs.len())
+        );
+    } else if !summary.config.trains() {
+        text = "This model needs no training.".into();
     }
     let Summary { seconds, device, device_name, threads, .. } = summary;
     format!("{text} The run took {seconds:.1} s on {device} ({device_name}); CPU threads: {threads}.")
-}
-
-fn scores(summary: &Summary) -> Markup {
-    let parts = [
-        ("Validation", &summary.valid, &summary.valid_unblended, &summary.valid_popularity),
-        ("Test", &summary.test, &summary.test_unblended, &summary.test_popularity),
-    ];
-    let scored = parts.iter().filter(|(_, model, ..)| model.is_some()).map(|&(part, model, unblended, popular)| {
-        let unblended = unblended.is_some().then_some(("unblended", unblended));
-        (part, [Some(("model", model)), unblended, Some(("most popular", popular))].into_iter().flatten().collect())
-    });
-    let scored: Vec<(_, Vec<_>)> = scored.collect();
-    let columns = || scored.iter().flat_map(|(_, columns)| columns);
-    let names = UserScores::NAMES.iter().chain(&["coverage"]).map(|name| format!("{name}@{}", summary.config.k));
-    html! {
-        @if !scored.is_empty() {
-            table.scores {
-                tr { td {} @for (part, columns) in &scored { th colspan=(columns.len()) { (part) } } }
-                tr { td {} @for (title, _) in columns() { th { (title) } } }
-                @for name in names {
-                    tr {
-                        th { (name) }
-                        @for (_, metrics) in columns() {
-                            td { @if let Some(value) = metrics.as_ref().and_then(|all| all.get(&name)) {
-                                (format!("{value:.4}"))
-                            } }
-                        }
-                    }
-                }
-            }
-        }
-        @for (part, ..) in parts.iter().filter(|(_, model, ..)| model.is_none()) {
-            p.note { (part) ": no pairs were held out." }
-        }
-    }
 }
 
 fn charts(summary: &Summary) -> Vec<Chart> {
     let points = |epochs: &[Epoch], value: &dyn Fn(&Epoch) -> Option<f64>| {
         epochs.iter().filter_map(|epoch| Some((epoch.epoch as f64, value(epoch)?))).collect()
     };
-    let (epochs, best) = (summary.epochs.len(), summary.valid.as_ref().map(|_| summary.best_epoch));
+    let (epochs, best) =
+        (summary.epochs.len(), summary.valid.as_ref().filter(|_| !summary.updated).map(|_| summary.best_epoch));
     let across = Across::Epochs(epochs);
     let line = |name: &str, points, dashed| Series { name: name.into(), lines: vec![points], dashed };
     let loss = |epochs| points(epochs, &|epoch| Some(epoch.loss));
     let series = vec![line("train", loss(&summary.epochs), false), line("refit", loss(&summary.refit_epochs), true)];
     let mut charts = vec![Chart { title: "Loss".into(), across, best, series }];
-    if summary.valid.is_some() {
+    if best.is_some() {
         let curve = |metric: &str| {
             let name = format!("{metric}@{}", summary.config.k);
             let model = points(&summary.epochs, &|epoch| epoch.valid.as_ref()?.get(&name).copied());
@@ -156,20 +134,14 @@ pub(crate) fn data(report: &Report) -> Markup {
             }
             tr { th { "Users" } td { (n(report.users)) ", such as " code { (report.sample_users.join(", ")) } } }
             tr { th { "Items" } td { (n(report.items)) ", such as " code { (report.sample_items.join(", ")) } } }
+            @if let Some([first, last]) = &report.times { tr { th { "Times" } td { (first) " to " (last) } } }
             tr { th { "Split" } td { (report.split) } }
             tr { th { "Training pairs" } td { (n(report.train)) } }
             tr { th { "Validation pairs" } td { (n(report.valid)) } }
             tr { th { "Test pairs" } td { (n(report.test)) } }
             @for dropped in &report.dropped { tr { th { "Dropped" } td { (dropped.what) ": " (n(dropped.count)) } } }
+            @for note in &report.notes { tr { th { "Note" } td { (note) } } }
             @for (what, count) in remarks { @if count > 0 { tr { th { (what) } td { (n(count)) } } } }
-        }
-    }
-}
-
-fn settings_rows(settings: &Value) -> Markup {
-    html! {
-        @for (name, value) in settings.as_object().into_iter().flatten() {
-            tr { th { (name) } td { @if let Some(text) = value.as_str() { (text) } @else { (value) } } }
         }
     }
 }

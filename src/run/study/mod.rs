@@ -21,7 +21,7 @@ mod page;
 mod plan;
 mod results;
 mod run;
-mod settings;
+pub(crate) mod settings;
 mod sweep;
 mod table;
 

@@ -35,6 +35,7 @@ pub(super) struct Entry {
 impl Entry {
     /// Named for its model.
     pub fn new(settings: Settings, data: &Dataset) -> Result<Self> {
+        let settings = settings.as_in_papers();
         let config = settings.resolve(data)?;
         let values = self::settings::values(&config)?.into_iter().collect();
         Ok(Self { name: config.model.name().into(), settings, config, values })
@@ -59,8 +60,9 @@ pub struct Study {
 impl Study {
     /// Reads the data, for a study that has no rows yet.
     pub(super) fn load(kind: Kind, source: &Source, seeds: Vec<u64>, hardware: Hardware) -> Result<Self> {
+        let source = source.as_in_papers();
         let data = hardware.pool()?.install(|| source.load())?;
-        let (source, fingerprint) = (source.clone(), data.fingerprint());
+        let fingerprint = data.fingerprint();
         Ok(Self { kind, source, data, fingerprint, hardware, seeds, entries: Vec::new(), remarks: Vec::new() })
     }
 

@@ -7,7 +7,7 @@ use crate::config::{Config, NegativeKind, Settings};
 use crate::options::Options;
 
 /// What a study fixes for a row, or varies itself.
-const PROTOCOL: [&str; 4] = ["model", "seed", "k", "refit"];
+const PROTOCOL: [&str; 5] = ["model", "seed", "k", "refit", "forget"];
 
 pub fn names() -> Vec<String> {
     let all = Settings::ALL.iter().map(|setting| setting.name);
@@ -23,6 +23,7 @@ pub fn values(config: &Config) -> Result<Vec<(String, String)>> {
     let (mut fields, mut values) = (serde_json::to_value(config)?, Vec::new());
     let negatives = if config.negatives.is_mixed() { NegativeKind::Mixed } else { NegativeKind::Uniform };
     fields["negatives"] = negatives.name().into();
+    fields["blend"] = config.second_stage.map(|_| true).into();
     fields["rerank"] = config.second_stage.map(|stage| stage.rerank).into();
     for name in names() {
         let field = name.replace('-', "_");

@@ -1,93 +1,55 @@
-//! What the reranker sees of each item on a list of candidates. Model files depend on these features and their order.
+//! What the reranker sees of each item on a shortlist. Model files depend on these features and their order.
 
-use std::borrow::Cow;
-use std::ops::Range;
-
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::CANDIDATES;
-use super::item_stats::{ItemStats, STATISTICS};
-use crate::backend::Hit;
-use crate::backend::cpu::similarity::{Columns, Similarity};
-use crate::data::Csr;
-use crate::score::{EmbeddedGraph, Who, dot, length};
+use super::item_stats::STATISTICS;
+use crate::backend::cpu::Cpu;
+use crate::backend::cpu::dots::dots;
+use crate::backend::cpu::similarity::{Columns, Directions, Similarity};
+use crate::score::graph::Query;
+use crate::score::ranker::{Ranker, Shortlist};
+use crate::score::{EmbeddedGraph, length};
 
 /// An item's profile is its statistics, and its cosines with the user's embedding and the history's.
 const PROFILE: usize = STATISTICS + 2;
+/// The features that come before the terms of the blend.
 pub const FEATURES: usize = 47;
-/// The places on a list of candidates whose mean score the others are measured from.
+/// The first of those that compare an item with the history.
+const TO_HISTORY: usize = 21;
+/// The places on a shortlist whose mean score the others are measured from.
 const TOP: usize = 20;
 
-/// Features that belong together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FeatureGroup {
-    /// The item's score, place and profile.
-    Item,
-    /// Those that are the same for a whole list of candidates.
-    User,
-    /// The item's similarity to the history's items.
-    History,
-    /// Its similarity to the rest of the list of candidates.
-    Candidates,
+/// All that the features of shortlists are made from.
+pub struct Features {
+    pub cpu: Cpu,
+    graph: EmbeddedGraph,
+    lengths: Vec<f32>,
+    /// Where a shortlist has each of the terms that follow the fixed features.
+    terms: Vec<Option<usize>>,
 }
 
-impl FeatureGroup {
-    pub(crate) fn rows(self) -> Range<usize> {
-        match self {
-            Self::Item => 0..11,
-            Self::User => 11..21,
-            Self::History => 21..33,
-            Self::Candidates => 33..FEATURES,
-        }
-    }
-}
-
-/// The blend's best items outside each of some histories.
-#[derive(Default)]
-pub struct Candidates {
-    /// [`CANDIDATES`] for each.
-    pub hits: Vec<Hit>,
-    /// The factor of each one's graph terms.
-    pub scales: Vec<f32>,
-}
-
-impl Candidates {
-    pub fn list(&self, query: usize) -> &[Hit] {
-        Hit::filled(&self.hits[query * CANDIDATES..][..CANDIDATES])
-    }
-}
-
-/// All that the features of some candidates are made from.
-pub struct Features<'a> {
-    graph: &'a EmbeddedGraph,
-    stats: &'a ItemStats,
-    candidates: &'a Candidates,
-    histories: Cow<'a, Csr>,
-    /// The users' embeddings, and the histories'.
-    vectors: [Vec<f32>; 2],
-}
-
-impl<'a> Features<'a> {
-    pub fn new(
-        graph: &'a EmbeddedGraph,
-        stats: &'a ItemStats,
-        who: Who<'a>,
-        candidates: &'a Candidates,
-    ) -> Result<Self> {
-        let histories = graph.histories(who);
-        let listed = candidates.hits.iter().filter(|hit| !hit.is_empty()).map(|hit| hit.item());
-        stats.prepare(graph, listed.chain(histories.indices().iter().copied()));
-        let vectors = [graph.query_embeddings(who)?, graph.history_embeddings(&histories)];
-        Ok(Self { graph, stats, candidates, histories, vectors })
+impl Features {
+    pub fn new(ranker: &Ranker, terms: &[String]) -> Result<Self> {
+        let graph = ranker.graph.clone();
+        ensure!(
+            graph.dim() > 0 && graph.tables.statistics.len() == graph.pairs.columns() * STATISTICS,
+            "the reranker lacks the items' statistics"
+        );
+        let terms = terms.iter().map(|term| ranker.names().position(|name| name == term)).collect();
+        Ok(Self { cpu: Cpu::new()?, lengths: graph.item_lengths(), graph, terms })
     }
 
-    /// A row of [`CANDIDATES`] values for each feature of one query. Places beyond its list hold zero.
-    pub fn of(&self, query: usize) -> Vec<f32> {
-        let (hits, history) = (self.candidates.list(query), self.histories.row(query));
+    /// A row of [`CANDIDATES`] values for each feature. Places beyond the shortlist hold zero.
+    pub fn of(&self, query: &Query, Shortlist { hits, values: terms, scale }: &Shortlist) -> Vec<f32> {
         let items: Vec<u32> = hits.iter().map(|hit| hit.item()).collect();
+        let history = &Vec::from_iter(query.history.entries.iter().map(|entry| entry.item));
         let (own, had) = (self.profiles(query, &items), self.profiles(query, history));
-        let (columns, cpu) = (Columns::new(self.stats.directions(self.graph), &items), &self.stats.cpu);
-        let mut rows = Rows { values: Vec::with_capacity((FEATURES + 1) * CANDIDATES), places: items.len() };
+        let directions =
+            Directions { dim: self.graph.dim(), vectors: &self.graph.embeddings.items, lengths: &self.lengths };
+        let (columns, cpu) = (Columns::new(directions, &items), &self.cpu);
+        let mut rows =
+            Rows { values: Vec::with_capacity((FEATURES + self.terms.len() + 4) * CANDIDATES), places: items.len() };
 
         let top = hits.iter().take(TOP).map(|hit| hit.score()).sum::<f32>() / hits.len().min(TOP) as f32;
         rows.push(|place| hits[place].score());
@@ -97,12 +59,12 @@ impl<'a> Features<'a> {
 
         let count = history.len().max(1) as f32;
         let means = (0..PROFILE).map(|part| had.iter().map(|profile| profile[part]).sum::<f32>() / count);
-        for value in [count.ln(), self.candidates.scales[query].ln_1p()].into_iter().chain(means) {
+        for value in [count.ln(), scale.ln_1p()].into_iter().chain(means) {
             rows.push(|_| value);
         }
 
         rows.push_similarity(&columns.compare(cpu, history, &had), history.len(), PROFILE);
-        let to_history = &rows.values[(FeatureGroup::History.rows().start + 1) * CANDIDATES..];
+        let to_history = &rows.values[(TO_HISTORY + 1) * CANDIDATES..];
         let extended = |(place, profile): (usize, &[f32; PROFILE])| {
             let mut values = [0.0; PROFILE + 4];
             values[..PROFILE].copy_from_slice(profile);
@@ -112,21 +74,21 @@ impl<'a> Features<'a> {
         let values: Vec<_> = own.iter().enumerate().map(extended).collect();
         rows.push_similarity(&columns.compare(cpu, &items, &values), items.len(), PROFILE + 2);
         assert_eq!(rows.values.len(), FEATURES * CANDIDATES);
+        self.terms.iter().for_each(|term| rows.push(|place| term.map_or(0.0, |term| terms[term * hits.len() + place])));
         rows.values
     }
 
-    fn profiles(&self, query: usize, items: &[u32]) -> Vec<[f32; PROFILE]> {
-        let (dim, directions) = (self.graph.dim(), self.stats.directions(self.graph));
-        let vectors = self.vectors.each_ref().map(|all| &all[query * dim..][..dim]).map(|own| (own, length(own)));
-        let profile = |&item: &u32| {
-            let (vector, norm) =
-                (&self.graph.embeddings.items[item as usize * dim..][..dim], directions.lengths[item as usize]);
-            let mut profile = [0.0; PROFILE];
-            profile[..STATISTICS].copy_from_slice(self.stats.of(item));
-            profile[STATISTICS..].copy_from_slice(&vectors.map(|(own, length)| dot(own, vector) / length / norm));
-            profile
+    fn profiles(&self, query: &Query, items: &[u32]) -> Vec<[f32; PROFILE]> {
+        let (embeddings, mut products) = ([&query.embedding[..], &query.of_history], Vec::new());
+        dots(&self.cpu, &embeddings.concat(), (&self.graph.embeddings.items, self.graph.dim()), items, &mut products);
+        let lengths = embeddings.map(length);
+        let profile = |(place, &item): (usize, &u32)| {
+            std::array::from_fn(|part| match part.checked_sub(STATISTICS) {
+                None => self.graph.tables.statistics[item as usize * STATISTICS + part],
+                Some(n) => products[n * items.len() + place] / lengths[n] / self.lengths[item as usize],
+            })
         };
-        items.iter().map(profile).collect()
+        items.iter().enumerate().map(profile).collect()
     }
 }
 

@@ -1,86 +1,89 @@
-//! Deciding on validation whether a model's score is a blend, and which.
+//! The course of fitting a second stage.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Examples;
-use crate::backend::{Device, Hit};
-use crate::config::FEWEST_USERS;
-use crate::data::Csr;
-use crate::metrics::EvalSet;
-use crate::metrics::Metrics;
-use crate::metrics::is_clear_gain;
-use crate::score::Blend;
-use crate::score::{EmbeddedGraph, Scorer, Who};
+use super::linear::{Examples, ROUNDS};
+use super::{Baseline, baselines, rerank};
+use crate::backend::Device;
+use crate::config::ModelKind;
+use crate::metrics::{EvalSet, Groups, Metrics};
+use crate::score::ranker::Ranker;
+use crate::score::rerank::item_stats;
+use crate::score::{Blend, EmbeddedGraph, Who};
 
 /// The score that a run settled on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Choice {
     /// The weights; `None` for the plain dot product.
     pub blend: Option<Blend>,
     /// Its validation scores, if there was validation.
     pub valid: Option<Metrics>,
+    /// Those of some groups apart.
+    pub groups: Groups,
+    /// The validation recall that is lost without each source of evidence.
+    pub sources: BTreeMap<String, f64>,
+    /// The simple models beside it.
+    pub baselines: Vec<Baseline>,
 }
 
-/// Fits a blend of `hops` hops to the users of `eval_set`, and keeps it if their lists of `k` items are clearly better
-/// than by the plain score: the dot product, or for a model without vectors [one hop](Blend::one_hop). Without
-/// users it takes [fixed weights](Blend::fixed).
+/// Fits the second stage of `graph` to the users of `eval_set`. The weights are pulled towards those of an `earlier`
+/// blend, or else the priors, and without users they stay there. The graph's tables gain what a reranker needs.
 ///
-/// `proceed` is told now and then how many of how many lists are made, and can stop the work with an error.
+/// `proceed` is told now and then how much of how much work is done, and can stop it with an error.
 pub fn choose(
     device: &Device,
-    graph: &EmbeddedGraph,
-    (hops, k): (usize, usize),
+    graph: &mut EmbeddedGraph,
     eval_set: &EvalSet<'_>,
+    earlier: Option<&Blend>,
     mut proceed: impl FnMut(usize, usize) -> Result<()>,
 ) -> Result<Choice> {
-    let plain = (graph.dim() == 0).then(Blend::one_hop);
-    if eval_set.users().is_empty() {
-        return Ok(Choice { blend: plain.or(Some(Blend::fixed())), valid: None });
+    let (k, users) = (graph.config.k, eval_set.users().len());
+    let reranks = graph.config.second_stage.is_some_and(|stage| stage.rerank) && rerank::can_fit(graph, users);
+    let (mut done, all) = (0, users * if reranks { 5 } else { 3 });
+    let mut count = |users: usize| proceed(done.min(all), all).map(|()| done += users);
+    count(0)?;
+    if reranks {
+        Arc::make_mut(&mut graph.tables).statistics = item_stats::measure(graph)?;
     }
-    let fits = eval_set.users().len() >= FEWEST_USERS && (plain.is_none() || hops > 1);
-    let (mut done, lists) = (0, eval_set.users().len() * if fits { 3 } else { 1 });
-    let mut count = |users: usize| proceed(done, lists).map(|()| done += users);
-
-    let (plain, before) = judge(device, graph, plain, k, eval_set, &mut count)?;
-    if !fits {
-        return Ok(plain);
+    let is_one_hop = graph.config.model == ModelKind::Filter && graph.config.hops() == Some(1);
+    let (mut choice, mut ranker) = (Choice::default(), Ranker::with_priors(device, graph)?);
+    if is_one_hop {
+        ranker = Ranker::new(device, graph.clone(), &Blend::one_hop(), &graph.listable())?;
     }
-    let fitted = Examples::gather(device, graph, hops, eval_set, &mut count)?.fit(&[])?;
-    if !fitted.is_sound() {
-        return Ok(plain);
+    for (name, weight) in earlier.iter().flat_map(|blend| blend.terms()) {
+        let place = ranker.names().position(|own| own == name);
+        place.into_iter().for_each(|place| ranker.weights[place] = weight);
     }
-    let (fitted, after) = judge(device, graph, Some(fitted), k, eval_set, &mut count)?;
-    Ok(if is_clear_gain(&before, &after) { fitted } else { plain })
-}
-
-/// A score with its validation metrics, and each user's merit.
-fn judge(
-    device: &Device,
-    graph: &EmbeddedGraph,
-    blend: Option<Blend>,
-    k: usize,
-    eval_set: &EvalSet<'_>,
-    count: &mut dyn FnMut(usize) -> Result<()>,
-) -> Result<(Choice, Vec<f64>)> {
-    let scorer = Scorer::of_all(device, graph, blend.as_ref())?;
-    let (valid, merits) = merits(eval_set, k, |users, excluded, k| {
-        count(users.len()).and_then(|()| scorer.top_k(Who::Users(users), excluded, k))
-    })?;
-    Ok((Choice { blend, valid }, merits))
-}
-
-/// The metrics of the lists that `rank` gives, and each user's merit: their recall plus NDCG.
-pub(crate) fn merits(
-    eval_set: &EvalSet<'_>,
-    k: usize,
-    rank: impl FnMut(&[u32], &Csr, usize) -> Result<Vec<Hit>>,
-) -> Result<(Option<Metrics>, Vec<f64>)> {
-    let mut merits = Vec::new();
-    let metrics = eval_set.score_each(&[k], rank, |_, scores| {
-        let [recall, ndcg, ..] = scores[0].0;
-        merits.push(recall + ndcg);
-        Ok(())
-    })?;
-    Ok((metrics, merits))
+    let priors = ranker.weights.clone();
+    for most in ROUNDS.into_iter().filter(|_| users > 0 && !is_one_hop) {
+        let examples = Examples::gather(&ranker, eval_set, most, &mut count)?;
+        let fit = examples.fit(&priors, &ranker.weights)?;
+        (ranker.weights, choice.sources) = (fit.weights(), examples.losses(&fit, &ranker.sources(), k));
+    }
+    let mut blend = if is_one_hop { Blend::one_hop() } else { ranker.blend() };
+    let scores = if reranks {
+        let (reranker, scores) = rerank::fit(&ranker, eval_set, &mut count)?;
+        blend.reranker = reranker;
+        scores
+    } else {
+        let rank = |users: &[u32], excluded: &_, k| {
+            count(users.len()).and_then(|()| ranker.top_k(Who::Users(users), excluded, k))
+        };
+        eval_set.score_each(&[k], rank, |_, _| Ok(()))?
+    };
+    drop(ranker);
+    for model in ModelKind::BASELINES {
+        count(users / 5)?;
+        choice.baselines.extend(baselines::of(model, device, graph, eval_set, false)?);
+    }
+    if blend.reranker.is_none() {
+        Arc::make_mut(&mut graph.tables).statistics = Vec::new();
+    }
+    let (valid, groups) = scores.unzip();
+    Ok(Choice { blend: Some(blend), valid, groups: groups.unwrap_or_default(), ..choice })
 }

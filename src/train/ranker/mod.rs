@@ -1,17 +1,18 @@
 //! Fitting the second stage on validation: the weights of a blend, and then the networks of a reranker.
 
-mod blend;
+mod baselines;
 mod choose;
 mod learner;
+mod linear;
 mod rerank;
 
-pub use blend::Examples;
+pub use baselines::Baseline;
+pub(super) use baselines::of as baseline;
 pub use choose::{Choice, choose};
-pub use rerank::rerank;
 
 use crate::config::SecondStage;
 
-/// The main memory that fitting takes for each validation user, at most.
-pub(super) fn user_bytes(stage: SecondStage, width: usize) -> usize {
-    blend::USER_BYTES.max(if stage.rerank { rerank::USER_BYTES + 12 * width } else { 0 })
+/// The main memory that fitting takes, at most, with this many terms.
+pub(super) fn bytes(stage: SecondStage, users: usize, terms: usize) -> usize {
+    linear::bytes(users, terms).max(if stage.rerank { rerank::bytes(users, terms) } else { 0 })
 }

@@ -2,7 +2,6 @@
 //! that a benchmark times exactly what was checked.
 
 mod batch;
-mod blend;
 mod contrast;
 mod dense;
 mod optimise;
@@ -11,13 +10,12 @@ mod propagate;
 mod top_k;
 
 pub use batch::{loss, sample, select};
-pub use blend::{blend, square};
 pub use contrast::contrast;
 pub use dense::{dense, dense_backward, dropout};
 pub use optimise::{adam, group};
 pub use pool::{normalize, normalize_backward, pool};
 pub use propagate::{Product, propagate, scale};
-pub use top_k::{top_k, top_k_of_scores};
+pub use top_k::top_k;
 
 /// An operation, ready to run again.
 pub type Checked<'a> = anyhow::Result<Box<dyn FnMut() -> anyhow::Result<()> + 'a>>;

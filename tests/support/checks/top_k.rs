@@ -61,16 +61,3 @@ pub fn top_k<'a, B: Backend>(
         verify(backend, hits, (excluded, eligible, k), score, |query| 2e-6 * reference::norm(queries[query]) * longest)
     })
 }
-
-/// `scores` has a row for each query.
-pub fn top_k_of_scores<'a, B: Backend>(backend: &'a B, scores: &[f32], excluded: &Csr, k: usize) -> Checked<'a> {
-    let (items, width) = (excluded.columns(), excluded.rows().next_multiple_of(16));
-    let columns = (0..items * width).map(|at| scores.get(at % width * items + at / width).copied().unwrap_or(1e9));
-    let (lists, on_device) = (Lists::upload(backend, excluded)?, backend.upload(&columns.collect::<Vec<_>>())?);
-    let run =
-        move |hits: &mut B::Buffer<Hit>| backend.top_k_of_scores(&on_device, width, TopK { excluded: &lists, k, hits });
-    checked(backend.upload(&vec![Hit::new(0, 1e9); excluded.rows() * k])?, run, |hits| {
-        let all: Vec<u32> = (0..items as u32).collect();
-        verify(backend, hits, (excluded, &all, k), |query, item| scores[query * items + item as usize].into(), |_| 0.0)
-    })
-}

@@ -102,7 +102,9 @@ pub fn read_blocks(body: &mut Body<impl BufRead>, sample: &[Row], job: Job<'_>) 
         anyhow::Ok(true)
     };
     let mut row = Row::default();
-    let sample = Vec::from_iter(sample.iter().filter_map(|it| expand(it, &mut row).ok()?.then(|| row.clone())));
+    let sample = Vec::from_iter(
+        sample.iter().filter_map(|it| expand(it, &mut row).ok().filter(|&kept| kept).map(|_| row.clone())),
+    );
     let columns = Columns { header: None, width: sample.first().map_or(2, Row::filled), first: 0 };
     let mut table = Table::new(&columns, &sample, job)?;
     body.for_each(|line| {

@@ -1,0 +1,225 @@
+//! The second stage, which `docs/second-stage.md` defines. Sources of evidence propose a few hundred candidates and
+//! describe them, a [`Blend`] weighs the terms, and a reranker may reorder the shortlist.
+//!
+//! The usual candidates depend on the query alone, so no score depends on which items were asked for, or how many.
+
+mod blend;
+mod desk;
+pub mod migrate;
+pub mod sources;
+mod sums;
+pub mod table;
+mod tables;
+
+use std::sync::Mutex;
+
+use anyhow::{Result, ensure};
+pub use blend::Blend;
+use desk::Desk;
+pub use desk::Shortlist;
+use rayon::prelude::*;
+use sources::embeddings::{PROPOSED, Search};
+use sources::{Source, Term};
+pub use tables::Tables;
+
+use super::graph::Query;
+use super::rerank::Reranking;
+use super::{CANDIDATES, EmbeddedGraph, Hit, Who};
+use crate::backend::Device;
+use crate::data::Csr;
+
+/// If no more items than this may be listed, all of them are scored where the shortlist does not fill a list.
+const FEW: usize = 1024;
+
+/// A blend, ready to rank.
+pub struct Ranker {
+    pub graph: EmbeddedGraph,
+    sources: Vec<Box<dyn Source>>,
+    /// The terms of all sources, each with its source's index.
+    terms: Vec<(Term, usize)>,
+    pub weights: Vec<f32>,
+    /// Among the items that can be listed, and among the eligible ones if those differ.
+    searches: Vec<Search>,
+    listable: Vec<bool>,
+    eligible: Vec<u32>,
+    reranking: Option<Reranking>,
+    /// Those that no thread is at.
+    desks: Mutex<Vec<Desk>>,
+}
+
+impl Ranker {
+    /// Prepares to rank the `eligible` items, which rise.
+    pub fn new(device: &Device, graph: EmbeddedGraph, blend: &Blend, eligible: &[u32]) -> Result<Self> {
+        ensure!(blend.is_sound(), "the blend's weights cannot be used: {blend}");
+        let mut ranker = Self::with_sources(device, sources::available(&graph, Some(blend))?, graph, eligible)?;
+        let weight = |name: &str| blend.terms().find(|term| term.0 == name).map_or(0.0, |term| term.1);
+        ranker.weights = ranker.names().map(weight).collect();
+        ranker.reranking =
+            blend.reranker.as_ref().map(|reranker| Reranking::new(&ranker, reranker.clone())).transpose()?;
+        Ok(ranker)
+    }
+
+    /// A ranker with every source that has evidence, and the priors for weights.
+    pub fn with_priors(device: &Device, graph: &EmbeddedGraph) -> Result<Self> {
+        Self::with_sources(device, sources::available(graph, None)?, graph.clone(), &graph.listable())
+    }
+
+    fn with_sources(
+        device: &Device,
+        sources: Vec<Box<dyn Source>>,
+        graph: EmbeddedGraph,
+        eligible: &[u32],
+    ) -> Result<Self> {
+        let terms: Vec<_> =
+            (0..sources.len()).flat_map(|at| sources[at].terms().into_iter().map(move |term| (term, at))).collect();
+        let (all, mut listable) = (graph.listable(), vec![false; graph.pairs.columns()]);
+        all.iter().for_each(|&item| listable[item as usize] = true);
+        let sets = std::iter::once(&all[..]).chain((all != eligible && eligible.len() > FEW).then_some(eligible));
+        let searches =
+            sets.filter(|_| sources[0].name() == "embeddings").map(|among| Search::new(device, &graph, among));
+        Ok(Self {
+            searches: searches.collect::<Result<_>>()?,
+            weights: terms.iter().map(|(term, _)| term.prior).collect(),
+            eligible: eligible.to_vec(),
+            reranking: None,
+            desks: Mutex::default(),
+            graph,
+            sources,
+            terms,
+            listable,
+        })
+    }
+
+    /// The name of each term.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.terms.iter().map(|(term, _)| term.name.as_str())
+    }
+
+    /// The name of each term's source.
+    pub fn sources(&self) -> Vec<&'static str> {
+        self.terms.iter().map(|&(_, source)| self.sources[source].name()).collect()
+    }
+
+    /// Its present weights.
+    pub fn blend(&self) -> Blend {
+        Blend::of(self.names().zip(self.weights.iter().copied()))
+    }
+
+    /// What `each` makes of the position, query and shortlist of each of `who`.
+    pub fn shortlists<T: Send>(
+        &self,
+        who: Who<'_>,
+        each: impl Fn(usize, &Query, Shortlist) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        self.work_on(&self.graph.queries(who), |at, query, _, shortlist| each(at, query, shortlist))
+    }
+
+    /// `k` hits for each of `who`, without the items in their row of `excluded`.
+    pub fn top_k(&self, who: Who<'_>, excluded: &Csr, k: usize) -> Result<Vec<Hit>> {
+        let queries = self.graph.queries(who);
+        let falls_short =
+            self.searches.len() > 1 || k > CANDIDATES / 2 || self.graph.past.repeats && !excluded.is_empty();
+        let (search, count) = (self.searches.last().filter(|_| falls_short && self.eligible.len() > FEW), k + PROPOSED);
+        let further = search.map(|search| search.find(&queries, excluded, count)).transpose()?.unwrap_or_default();
+        let lists = self.work_on(&queries, |at, query, desk, shortlist| {
+            let left_out = excluded.row(at);
+            let is_wanted =
+                |item: u32| left_out.binary_search(&item).is_err() && self.eligible.binary_search(&item).is_ok();
+            let mut list = match &self.reranking {
+                Some(reranking) => reranking.reorder(query, &shortlist),
+                None => shortlist.hits.clone(),
+            };
+            list.retain(|hit| is_wanted(hit.item()));
+            let is_short = list.len() < k;
+            // A user's own items are no candidates unless repeats count, but a caller may ask for them.
+            let is_own = |item: &u32| !self.graph.past.repeats && query.history.items.binary_search(item).is_ok();
+            let mut rest: Vec<u32> = query.history.items.iter().copied().filter(|_| !self.graph.past.repeats).collect();
+            if is_short && self.eligible.len() <= FEW {
+                rest.clone_from(&self.eligible);
+            } else if is_short {
+                let found = further.chunks(count).nth(at).map_or(&[][..], Hit::filled);
+                rest.extend(
+                    desk.propose_more(self, query, left_out, count)
+                        .into_iter()
+                        .chain(found.iter().map(|hit| hit.item())),
+                );
+            }
+            rest.retain(|&item| is_wanted(item) && !shortlist.hits.iter().any(|hit| hit.item() == item));
+            rest.sort_unstable();
+            rest.dedup();
+            let scores = Self::weigh(&self.weights, &desk.describe(self, query, &rest), rest.len());
+            let placed =
+                |(item, score): (&u32, f32)| Hit::new(*item, if is_own(item) { score } else { shortlist.below(score) });
+            list.extend(rest.iter().zip(scores).map(placed));
+            list.sort_unstable_by(|a, b| b.cmp(a));
+            list.resize(k, Hit::default());
+            list.to_vec()
+        })?;
+        Ok(lists.concat())
+    }
+
+    /// As [`Scorer::explain`](super::Scorer::explain).
+    pub fn explain(&self, who: Who<'_>, lists: &[Vec<Hit>], count: usize) -> Result<Vec<Vec<Vec<Hit>>>> {
+        self.work_on(&self.graph.queries(who), |at, query, desk, _| {
+            let (items, entries): (Vec<u32>, _) =
+                (lists[at].iter().map(|hit| hit.item()).collect(), &query.history.entries);
+            let values = desk.describe(self, query, &items);
+            let reasons = |(place, &item): (usize, &u32)| {
+                let (mut shares, mut parts) = (vec![0.0; entries.len()], vec![[0.0; 4]; self.sources.len()]);
+                for (n, (term, source)) in self.terms.iter().enumerate() {
+                    term.view
+                        .into_iter()
+                        .for_each(|view| parts[*source][view] += self.weights[n] * values[n * items.len() + place]);
+                }
+                for (source, parts) in self.sources.iter().zip(parts).filter(|(_, parts)| *parts != [0.0; 4]) {
+                    let affinities: Vec<f32> = entries.iter().map(|entry| source.affinity(entry.item, item)).collect();
+                    for (view, part) in parts.into_iter().enumerate().filter(|it| it.1 != 0.0) {
+                        let pulls =
+                            entries.iter().zip(&affinities).map(|(entry, affinity)| entry.views[view] * affinity);
+                        let total = pulls.clone().sum::<f32>().max(1e-20);
+                        shares.iter_mut().zip(pulls).for_each(|(share, pull)| *share += part * (pull / total));
+                    }
+                }
+                super::explain::largest(entries.iter().map(|entry| entry.item).zip(shares), count)
+            };
+            items.iter().enumerate().map(reasons).collect()
+        })
+    }
+
+    /// The scores of `count` items, from a row of values for each term.
+    pub fn weigh(weights: &[f32], values: &[f32], count: usize) -> Vec<f32> {
+        let mut scores = vec![0.0; count];
+        values
+            .chunks(count.max(1))
+            .zip(weights)
+            .for_each(|(row, &weight)| super::graph::add_scaled(&mut scores, weight, row));
+        scores
+    }
+
+    /// Shows `each` every query with its position, its shortlist and the desk that it lies on.
+    fn work_on<T: Send>(
+        &self,
+        queries: &[Query],
+        each: impl Fn(usize, &Query, &mut Desk, Shortlist) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let barred = (0..).zip(queries).filter(|_| !self.graph.past.repeats);
+        let barred = barred.flat_map(|(row, query)| query.history.items.iter().map(move |&item| (row, item)));
+        let find = |search: &Search| {
+            search.find(queries, &Csr::from_pairs(queries.len(), self.listable.len(), barred), PROPOSED)
+        };
+        let found = self.searches.first().map(find).transpose()?.unwrap_or_default();
+        let desks = || self.desks.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let run = |(n, queries): (usize, &[Query])| {
+            let free = desks().pop();
+            let mut desk = free.unwrap_or_else(|| Desk::new(self));
+            let one = |(at, query)| {
+                let shortlist = desk.shortlist(self, query, found.chunks(PROPOSED).nth(at).map_or(&[], Hit::filled));
+                each(at, query, &mut desk, shortlist)
+            };
+            let results: Vec<T> = (n * 16..).zip(queries).map(one).collect();
+            desks().push(desk);
+            results
+        };
+        Ok(queries.par_chunks(16).enumerate().flat_map_iter(run).collect())
+    }
+}

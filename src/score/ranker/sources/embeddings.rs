@@ -1,0 +1,166 @@
+//! The learned embeddings: cosines as terms, and a search of the whole catalogue for candidates.
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+
+use super::{Source, Term, Work};
+use crate::backend::cpu::Cpu;
+use crate::backend::cpu::dots::dots;
+use crate::backend::cpu::similarity::{COLUMNS, Columns, Directions};
+use crate::backend::{Device, Hit, MAX_DIM};
+use crate::data::Csr;
+use crate::error::NotFinite;
+use crate::score::graph::{Query, add_scaled};
+use crate::score::past::RECENT;
+use crate::score::resident::in_range;
+use crate::score::{EmbeddedGraph, FlatIndex, dot, length, normalize};
+
+/// The items that the search proposes.
+pub const PROPOSED: usize = 160;
+/// The priors of the user's cosine, the history's and the item's length, which the search also ranks by.
+const PRIORS: [f32; 3] = [3.0, 1.5, 0.7];
+/// Its weights of the recent history's cosine, and of the item's degree.
+const SEARCH: [f32; 2] = [3.0, 0.3];
+/// The latest items whose successors give a direction.
+const LATEST: usize = 6;
+
+pub struct Cosines {
+    cpu: Cpu,
+    graph: EmbeddedGraph,
+    lengths: Vec<f32>,
+}
+
+impl Cosines {
+    pub fn new(graph: &EmbeddedGraph) -> Result<Self> {
+        ensure!(in_range(&graph.embeddings.items) && in_range(&graph.embeddings.history), NotFinite);
+        Ok(Self { cpu: Cpu::new()?, graph: graph.clone(), lengths: graph.item_lengths() })
+    }
+
+    /// The direction of a weighted sum of items' directions.
+    fn direction(&self, items: impl Iterator<Item = (u32, f32)>) -> Vec<f32> {
+        let mut sum = vec![0.0; self.graph.dim()];
+        for (item, weight) in items.filter(|it| it.1 > 0.0) {
+            add_scaled(&mut sum, weight / self.lengths[item as usize], self.graph.item(item));
+        }
+        normalize(&mut sum);
+        sum
+    }
+
+    fn in_view(&self, query: &Query, view: usize) -> Vec<f32> {
+        self.direction(query.history.entries.iter().map(|entry| (entry.item, entry.views[view])))
+    }
+}
+
+impl Source for Cosines {
+    fn name(&self) -> &'static str {
+        "embeddings"
+    }
+
+    fn terms(&self) -> Vec<Term> {
+        let [user, history, length] = if self.graph.past.is_ordered() { [1.5, 0.0, 0.5] } else { PRIORS };
+        let mut terms = vec![Term::new("user", user, Some(0)), Term::new("history", history, Some(0))];
+        terms.extend(Term::in_views("cosine", [0.0, 0.3, 0.7, 0.2], 1..self.graph.past.views()));
+        terms.extend(self.graph.tables.get("after").map(|_| Term::new("cosine next", 0.0, Some(RECENT))));
+        terms.extend([Term::new("dot", 0.0, Some(0)), Term::new("length", length, None)]);
+        terms.extend(["likeness 5", "likeness 10", "likeness 20"].map(|name| Term::new(name, 0.0, Some(0))));
+        terms
+    }
+
+    fn prepare(&self, query: &Query, work: &mut Work) {
+        work.vectors.clear();
+        for embedding in [&query.embedding, &query.of_history] {
+            let length = length(embedding);
+            work.vectors.extend(embedding.iter().map(|value| value / length));
+        }
+        (1..self.graph.past.views()).for_each(|view| work.vectors.extend(self.in_view(query, view)));
+        if let Some(after) = self.graph.tables.get("after") {
+            let recent = query.history.entries.iter().map(|entry| (entry.item, entry.views[RECENT]));
+            let mut next = vec![0.0; self.graph.dim()];
+            let mut latest = crate::score::ranker::sums::highest(recent, LATEST);
+            latest.sort_unstable();
+            latest.iter().for_each(|hit| add_scaled(&mut next, hit.score(), &self.direction(after.row(hit.item()))));
+            normalize(&mut next);
+            work.vectors.extend(next);
+        }
+    }
+
+    fn describe(&self, query: &Query, work: &mut Work, items: &[u32], values: &mut Vec<f32>) {
+        let (first, own_length) = (values.len(), length(&query.embedding));
+        dots(&self.cpu, &work.vectors, (&self.graph.embeddings.items, self.graph.dim()), items, values);
+        let (end, lengths) = (values.len(), items.iter().map(|&item| self.lengths[item as usize]));
+        values.extend_from_within(first..first + items.len());
+        values[end..].iter_mut().for_each(|value| *value *= own_length);
+        values[first..end].iter_mut().zip(lengths.clone().cycle()).for_each(|(value, length)| *value /= length);
+        values.extend(lengths.map(f32::ln));
+
+        // An item that is very like one of the history's is a better guess than one that is fairly like them all.
+        let history: Vec<u32> = query.history.entries.iter().map(|entry| entry.item).collect();
+        let all = Directions { dim: self.graph.dim(), vectors: &self.graph.embeddings.items, lengths: &self.lengths };
+        let masses =
+            |items: &[u32]| Columns::new(all, items).compare(&self.cpu, &history, &vec![[]; history.len()]).masses;
+        let masses: Vec<_> = items.chunks(COLUMNS).map(masses).collect();
+        for sharpness in 0..3 {
+            values.extend(
+                masses.iter().flat_map(|masses| masses[sharpness]).take(items.len()).map(|mass| (mass + 1e-9).ln()),
+            );
+        }
+    }
+
+    fn affinity(&self, own: u32, item: u32) -> f32 {
+        let cosine =
+            dot(self.graph.item(own), self.graph.item(item)) / self.lengths[own as usize] / self.lengths[item as usize];
+        cosine.max(0.0).powi(4)
+    }
+}
+
+/// Finds candidates among a fixed set of items, on a device.
+pub struct Search {
+    cosines: Cosines,
+    index: FlatIndex,
+}
+
+impl Search {
+    pub fn new(device: &Device, graph: &EmbeddedGraph, among: &[u32]) -> Result<Self> {
+        let (cosines, degrees, width) = (Cosines::new(graph)?, graph.pairs.column_counts(), Self::width(graph));
+        let mut rows = vec![0.0; degrees.len() * width];
+        let bias =
+            |item: usize| PRIORS[2] * cosines.lengths[item].ln() + SEARCH[1] * (degrees[item].max(1) as f32).ln();
+        // Biases near zero keep the rows short, which lets the index pass over more of them.
+        let mean =
+            (among.iter().map(|&item| f64::from(bias(item as usize))).sum::<f64>() / among.len().max(1) as f64) as f32;
+        rows.par_chunks_mut(width).enumerate().for_each(|(item, row)| {
+            add_scaled(row, cosines.lengths[item].recip(), graph.item(item as u32));
+            row[graph.dim()..].fill((bias(item) - mean) / PRIORS[0]);
+        });
+        let trained: Vec<u32> = among.iter().copied().filter(|&item| degrees[item as usize] > 0).collect();
+        Ok(Self {
+            index: FlatIndex::new(device, &rows, width, if trained.is_empty() { among } else { &trained })?,
+            cosines,
+        })
+    }
+
+    /// The embeddings, and a column for the bias if there is room.
+    fn width(graph: &EmbeddedGraph) -> usize {
+        (graph.dim() + 1).min(MAX_DIM)
+    }
+
+    /// `count` hits for each query, without the items in its row of `excluded`.
+    pub fn find(&self, queries: &[Query], excluded: &Csr, count: usize) -> Result<Vec<Hit>> {
+        let (graph, width) = (&self.cosines.graph, Self::width(&self.cosines.graph));
+        ensure!(queries.iter().all(|query| in_range(&query.embedding)), NotFinite);
+        let mut rows = vec![0.0; queries.len() * width];
+        rows.par_chunks_mut(width).zip(queries).for_each(|(row, query)| {
+            for (embedding, weight) in [&query.embedding, &query.of_history].into_iter().zip(PRIORS) {
+                row.iter_mut()
+                    .zip(embedding)
+                    .zip(std::iter::repeat(length(embedding)))
+                    .for_each(|((sum, value), length)| *sum += weight * (value / length));
+            }
+            if graph.past.is_ordered() {
+                add_scaled(row, SEARCH[0], &self.cosines.in_view(query, RECENT));
+            }
+            row[graph.dim()..].fill(PRIORS[0]);
+        });
+        self.index.top_k(&rows, excluded, count)
+    }
+}

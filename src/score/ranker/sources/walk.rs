@@ -1,0 +1,72 @@
+//! Following a table from the items of a history, which several sources do.
+
+use std::sync::Arc;
+
+use super::{Wanted, Work};
+use crate::score::graph::Query;
+use crate::score::ranker::table::Table;
+use crate::score::{EmbeddedGraph, Tables};
+
+/// The items from which a walk takes its next step.
+const BEAM: usize = 64;
+
+pub struct Walk {
+    tables: Arc<Tables>,
+    pub name: &'static str,
+    unit: f32,
+    /// How many views of a history differ.
+    pub views: usize,
+}
+
+impl Walk {
+    pub fn new(graph: &EmbeddedGraph, name: &'static str) -> Self {
+        Self { tables: graph.tables.clone(), name, unit: graph.tables.by_name[name].unit(), views: graph.past.views() }
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.tables.by_name[self.name]
+    }
+
+    /// Sums the rows of the history's items, for each view. Those with no weight from the view `first` on are left out.
+    pub fn start(&self, query: &Query, first: usize, work: &mut Work) {
+        let table = self.table();
+        work.views.reset(table.pattern.columns());
+        for entry in query.history.entries.iter().filter(|entry| entry.views[first] > 0.0) {
+            work.views.add(table.row(entry.item), entry.views);
+        }
+    }
+
+    /// Takes more `steps` from the best items in one view. Each goes to one of the single sums, from the second on.
+    pub fn go_on(&self, view: usize, steps: usize, work: &mut Work) {
+        let table = self.table();
+        for step in 0..steps {
+            let from = match step {
+                0 => work.views.best(BEAM, |_, sums| sums[view]),
+                _ => work.singles[step].best(BEAM, |_, [sum]| sum),
+            };
+            work.singles[step + 1].reset(table.pattern.columns());
+            from.iter().for_each(|hit| work.singles[step + 1].add(table.row(hit.item()), [hit.score()]));
+        }
+    }
+
+    /// Proposes the best items by the sum of some views.
+    pub fn propose(
+        &self,
+        work: &Work,
+        views: std::ops::Range<usize>,
+        count: usize,
+        wanted: &Wanted<'_>,
+        candidates: &mut Vec<u32>,
+    ) {
+        let shares: [f32; 4] = std::array::from_fn(|view| f32::from(views.contains(&view)));
+        let score = |item: u32, sums: [f32; 4]| {
+            f32::from(wanted.open[item as usize]) * (0..4).map(|view| shares[view] * sums[view]).sum::<f32>()
+        };
+        candidates.extend(work.views.best(count.max(wanted.least), score).iter().map(|hit| hit.item()));
+    }
+
+    /// The root of a sum over this many steps, in the table's own unit.
+    pub fn root(&self, sum: f32, steps: i32) -> f32 {
+        (sum.max(0.0) / self.unit.powi(steps)).sqrt()
+    }
+}
