@@ -12,7 +12,6 @@ use anyhow::Result;
 use clap::Parser;
 use mgcf_engine::backend::{Backend, Device, Form};
 use mgcf_engine::config::Rince;
-use mgcf_engine::data::Csr;
 use mgcf_engine::train::Order;
 
 use common::{Args, median_seconds};

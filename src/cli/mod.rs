@@ -24,6 +24,7 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 pub use flags::Flags;
+pub use progress::Progress;
 
 use crate::data::spelling::printable_lines;
 use crate::error::{Interrupted, Invalid, as_flags};

@@ -159,6 +159,8 @@ pub struct Rules {
     pub repeats: bool,
     /// Whether the log marked rows that are no interactions with 0.
     pub labelled: bool,
+    /// Whether the ids of users, and of items, came as text in a typed table although they all read as integers.
+    pub text_ids: [bool; 2],
 }
 
 /// All that a data set or a model knows beyond its pairs.

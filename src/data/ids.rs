@@ -41,6 +41,14 @@ impl Ids {
         self.ends.is_empty()
     }
 
+    /// Whether every id is an integer of 64 bits, spelled in the one usual way.
+    pub fn are_integers(&self) -> bool {
+        let number = |id: &[u8]| {
+            str::from_utf8(id).ok()?.parse::<i128>().ok().filter(|n| (i64::MIN.into()..=u64::MAX.into()).contains(n))
+        };
+        self.iter().all(|id| number(id).is_some_and(|number| itoa::Buffer::new().format(number).as_bytes() == id))
+    }
+
     /// The id at `index`.
     ///
     /// # Panics

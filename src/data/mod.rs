@@ -11,6 +11,7 @@
 mod assemble;
 mod catalogue;
 mod csr;
+mod data_options;
 mod dataset;
 mod degrees;
 mod events;
@@ -25,7 +26,8 @@ mod read;
 mod recorder;
 mod report;
 mod source;
-pub(crate) mod spelling;
+#[doc(hidden)]
+pub mod spelling;
 mod split;
 mod synth;
 mod update;
@@ -33,6 +35,7 @@ mod write;
 
 pub use catalogue::Catalogue;
 pub use csr::Csr;
+pub use data_options::DataOptions;
 pub use dataset::Dataset;
 pub use degrees::Degrees;
 pub use events::{Event, Events, Evidence, Rules, Timing};
@@ -42,7 +45,7 @@ pub use options::{Column, Condition, DateOrder, Format, Header, ReadOptions, Tim
 pub use read::{Holds, IdKind, Rows, read_id_list, read_new_pairs, read_pairs};
 pub(crate) use read::{is_comment, is_decoding};
 pub use report::{Dropped, FileReport, Report};
-pub use source::Source;
+pub use source::{InMemory, Source};
 pub use split::{Shares, Split, SplitBy};
 pub use synth::Synth;
 pub use update::{Changes, Histories};

@@ -77,7 +77,10 @@ impl Split {
         // Rows at a cutoff go to the earlier part.
         let after = |cutoff: Instant| rows.partition_point(|row| row.0 > cutoff);
         let period = |from: usize, share: f64, by_shares: usize| {
-            if share == 0.0 || self.by != SplitBy::Auto || self.fixed_shares {
+            if share == 0.0 {
+                return rows[from].0;
+            }
+            if self.by != SplitBy::Auto || self.fixed_shares {
                 return rows[by_shares.max(from).min(count - 1)].0;
             }
             let wanted = RETURNING.0.min((RETURNING.1 * all.rows() as f64) as usize).max(4 * FEWEST_RETURNING);

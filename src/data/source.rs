@@ -44,7 +44,22 @@ pub struct Source {
     pub hold_out_test: bool,
 }
 
+/// Tables in the place of a source's files.
+#[derive(Clone, Debug, Default)]
+pub struct InMemory {
+    /// For the data, validation and test.
+    pub parts: [Option<Vec<RecordBatch>>; 3],
+    /// For the catalogue.
+    pub items: Option<Vec<RecordBatch>>,
+}
+
 impl Source {
+    /// As [`load`](Self::load), with those `tables` that there are.
+    pub fn load_from(&self, tables: &InMemory) -> Result<Dataset> {
+        let data = self.load_with(tables.parts.each_ref().map(Option::as_deref))?;
+        tables.items.iter().try_fold(data, |data, items| data.with_items(&super::Rows::Table(items.clone())))
+    }
+
     /// The data at `path`, with the default settings.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self {
@@ -137,17 +152,19 @@ impl Source {
             *end = reader.rows();
         }
 
+        let text_ids = reader.sink.text_ids;
         let (mut log, mut seen, mut report) = reader.finish(ends)?;
         let rules = Rules {
             read: self.read.clone(),
             least: [self.min_user_count, self.min_item_count],
             most: self.max_user_count,
             repeats: self.repeats,
+            text_ids: [text_ids[0] && log.users.are_integers(), text_ids[1] && log.items.are_integers()],
             labelled: report.dropped.iter().any(|dropped| dropped.what == ZERO_LABELS),
         };
         k_core::apply(&rules, &mut log, &mut seen, &mut report)?;
-        let mut data =
-            Dataset::assemble(log, &split, rules, report).with_context(|| self.data.display().to_string())?;
+        let mut data = Dataset::assemble(log, &split, rules, report)
+            .with_context(|| if tables[0].is_some() { "the table".into() } else { self.data.display().to_string() })?;
         let account = &mut data.report.split;
         *account = match split.shares {
             _ if single => std::mem::take(account),

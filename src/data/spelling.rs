@@ -45,7 +45,7 @@ pub(crate) fn push_quoted(text: &[u8], out: &mut Vec<u8>) {
 
 /// An id as text. Each byte that is not UTF-8 becomes U+FFFD and two hex digits, and so does each byte of a U+FFFD
 /// in the id, which makes this reversible.
-pub(crate) fn unicode(id: &[u8]) -> String {
+pub fn unicode(id: &[u8]) -> String {
     let mut text = String::with_capacity(id.len());
     for (start, end, character) in id.char_indices() {
         match character {
@@ -68,7 +68,7 @@ pub(crate) fn printable(id: &[u8]) -> String {
 
 /// Appends the id that [`unicode`] would spell as `text`.
 #[inline]
-pub(super) fn push_from_unicode(text: &str, out: &mut Vec<u8>) {
+pub fn push_from_unicode(text: &str, out: &mut Vec<u8>) {
     if text.is_ascii() {
         return out.extend_from_slice(text.as_bytes());
     }

@@ -6,12 +6,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::checkpoint::{Checkpoint, Content, Origin};
 use super::places::{claim_existing, default_folder};
-use super::report;
+use super::store::store;
 use crate::backend::{DeviceChoice, Opening};
 use crate::config::{Config, Preset, Settings};
-use crate::data::{Dataset, Source};
+use crate::data::{Dataset, InMemory, Source};
 use crate::fs;
-use crate::fs::folder::{CHECKPOINT, Folder, MODEL, REPORT, SUMMARY, read_json};
+use crate::fs::folder::{CHECKPOINT, Folder, MODEL, SUMMARY, read_json};
 use crate::fs::tensors::Reader;
 use crate::model::Model;
 use crate::train::{Hardware, Observer, Phase, Progress, Summary, Trained, Trainer};
@@ -39,6 +39,19 @@ impl Request {
         self
     }
 
+    /// The source, with the paper's protocol if the preset is the paper's.
+    fn effective_source(&self) -> Source {
+        if self.settings.preset == Preset::Paper { self.source.as_in_papers() } else { self.source.clone() }
+    }
+
+    /// Reads the data, and sets up the same training without a folder. `earlier` stands in for `init`.
+    pub fn trainer(&self, tables: &InMemory, earlier: Option<Model>, hardware: Hardware) -> Result<Trainer> {
+        self.settings.check()?;
+        let (device, source) = (Opening::start(hardware.device)?, self.effective_source());
+        let earlier = earlier.map(Ok).or_else(|| self.init.as_ref().map(Model::load)).transpose()?;
+        Trainer::on(device, hardware.pool()?.install(|| source.load_from(tables))?, &self.settings, hardware, earlier)
+    }
+
     /// `runs/DATA-MODEL`, with a number if that is taken.
     pub fn unused_folder(&self) -> PathBuf {
         let model = self.settings.model.name();
@@ -60,7 +73,12 @@ pub struct Run {
 impl Run {
     /// Reads the data and sets up a run in `path`. A request that cannot be met leaves nothing behind.
     pub fn create(path: &Path, request: &Request, hardware: Hardware) -> Result<Self> {
-        Self::create_with(path, request, hardware, |source| hardware.pool()?.install(|| source.load()))
+        Self::create_from(path, request, &InMemory::default(), hardware)
+    }
+
+    /// The same, with tables in the place of files. Such a run cannot be resumed.
+    pub fn create_from(path: &Path, request: &Request, tables: &InMemory, hardware: Hardware) -> Result<Self> {
+        Self::create_with(path, request, hardware, |source| hardware.pool()?.install(|| source.load_from(tables)))
     }
 
     /// The same, with the data from `load`, which must give what [`Source::load`] would. It serves callers that
@@ -72,11 +90,7 @@ impl Run {
         load: impl FnOnce(&Source) -> Result<Dataset>,
     ) -> Result<Self> {
         request.settings.check()?;
-        let source = if request.settings.preset == Preset::Paper {
-            request.source.as_in_papers()
-        } else {
-            request.source.clone()
-        };
+        let source = request.effective_source();
         let existing = claim_existing(path, request.overwrite)?;
         let device = Opening::start(hardware.device)?;
         let (data, earlier) = (load(&source)?, request.init.as_ref().map(Model::load).transpose()?);
@@ -109,7 +123,7 @@ impl Run {
     /// Takes up the run in `path`. With [`DeviceChoice::Auto`] it stays on the kind of device that it began on.
     pub fn resume(path: &Path, hardware: Hardware) -> Result<Self> {
         Self::resume_with(path, hardware, |source| {
-            ensure!(!source.is_stream(), "it came from standard input or a pipe, so the run cannot be resumed");
+            ensure!(!source.is_stream(), "it came from memory, standard input or a pipe, so the run cannot be resumed");
             hardware.pool()?.install(|| source.load())
         })
     }
@@ -179,17 +193,10 @@ impl Run {
             return read_json(&folder.file(SUMMARY)).context("the run is finished, but its summary is lost");
         };
         let trained = trainer.go_on(observer, Some(&mut checkpoint), progress, saved)?;
-        let summary = store(&folder, trained)?;
+        let Trained { model, summary } = trained;
+        store(&folder, model.into(), Some(&summary))?;
         checkpoint.write(&Progress { phase: Phase::Done, ..Progress::default() }, Vec::new())?;
         let _ = std::fs::remove_file(folder.file(INIT));
         Ok(summary)
     }
-}
-
-/// Writes the model, and then its summary and report.
-pub(super) fn store(folder: &Folder, Trained { model, summary }: Trained) -> Result<Summary> {
-    model.save(folder.file(MODEL))?;
-    folder.write_json(SUMMARY, &summary)?;
-    folder.write(REPORT, report::render_with(&summary, Some(model.into()))?)?;
-    Ok(summary)
 }

@@ -4,6 +4,7 @@ mod checkpoint;
 mod lifecycle;
 mod places;
 pub mod report;
+mod store;
 pub mod study;
 mod update;
 

@@ -5,14 +5,13 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::Run;
-use super::checkpoint::Checkpoint;
-use super::lifecycle::store;
 use super::places::claim_existing;
+use super::store::{lock_finished, store};
 use crate::data::Changes;
 use crate::error::Invalid;
-use crate::fs::folder::{CHECKPOINT, Folder, SUMMARY, read_json};
+use crate::fs::folder::Folder;
 use crate::model::Model;
-use crate::train::{Hardware, Observer, Phase, Summary, Trainer};
+use crate::train::{Hardware, Observer, Summary, Trained, Trainer};
 
 impl Run {
     /// Applies [`Trainer::update`] to the model in `path`, and writes the result to the new folder `out`, or else
@@ -31,31 +30,11 @@ impl Run {
         );
         let claimed = match out {
             Some(out) => claim_existing(out, false)?,
-            None => Some(Folder::lock(path)?),
+            None => Some(lock_finished(path)?),
         };
-        let (model, checkpoint) = (Model::load(path)?, path.join(CHECKPOINT));
-        let is_unfinished =
-            out.is_none() && checkpoint.is_file() && Checkpoint::read(&checkpoint)?.0.progress.phase != Phase::Done;
-        ensure!(
-            !is_unfinished,
-            "{0} holds an unfinished run that will replace its model; finish it with `train --resume {0}`",
-            path.display()
-        );
-        let mut trained = Trainer::update(model, changes, hardware, observer)?;
-        if let Ok(Summary { valid, valid_unblended, valid_popularity, valid_groups, sources, mut baselines, .. }) =
-            read_json(&path.join(SUMMARY))
-        {
-            baselines.iter_mut().for_each(|baseline| baseline.test = None);
-            trained.summary = Summary {
-                valid,
-                valid_unblended,
-                valid_popularity,
-                valid_groups,
-                sources,
-                baselines,
-                ..trained.summary
-            };
-        }
-        store(&claimed.map_or_else(|| Folder::create(out.unwrap_or(path), |_| Ok(())), Ok)?, trained)
+        let Trained { model, summary } = Trainer::update(Model::load(path)?, changes, hardware, observer)?;
+        let summary = summary.after(Self::summary(path));
+        let folder = claimed.map_or_else(|| Folder::create(out.unwrap_or(path), |_| Ok(())), Ok)?;
+        store(&folder, model.into(), Some(&summary)).map(|()| summary)
     }
 }

@@ -17,7 +17,7 @@ pub struct Scorer {
 }
 
 enum Kind {
-    Dot(FlatIndex),
+    Dot(Box<FlatIndex>),
     Blend(Box<Ranker>),
 }
 
@@ -27,7 +27,7 @@ impl Scorer {
         ensure!(blend.is_some() || graph.dim() > 0, "the model has neither vectors nor a filter");
         let kind = match blend {
             Some(blend) => Kind::Blend(Ranker::new(device, graph.clone(), blend, eligible)?.into()),
-            None => Kind::Dot(FlatIndex::new(device, &graph.embeddings.items, graph.dim(), eligible)?),
+            None => Kind::Dot(FlatIndex::new(device, &graph.embeddings.items, graph.dim(), eligible)?.into()),
         };
         Ok(Self { graph, kind })
     }

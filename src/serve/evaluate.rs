@@ -17,6 +17,8 @@ use crate::model::Model;
 use crate::score::Blend;
 use crate::score::{EmbeddedGraph, Scorer, Who};
 
+type Hits = Result<Vec<Hit>>;
+
 /// What is scored, and what is not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct HeldOut {
@@ -164,7 +166,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The same, telling `proceed` before each block how many of how many users are ranked.
-    pub(crate) fn score_watched(
+    pub fn score_watched(
         &self,
         device: &Device,
         ks: &[usize],
@@ -201,7 +203,7 @@ impl<'a> Evaluator<'a> {
         device: &Device,
         blend: Option<&Blend>,
         proceed: &impl Fn(usize, usize) -> Result<()>,
-    ) -> Result<impl FnMut(&[u32], &Csr, usize) -> Result<Vec<Hit>>> {
+    ) -> Result<impl FnMut(&[u32], &Csr, usize) -> Hits> {
         let eligible = if blend.is_some() { self.graph.listable() } else { self.graph.pairs.occupied_columns() };
         let (scorer, mut done, all) =
             (Scorer::new(device, self.graph.clone(), blend, &eligible)?, 0, self.test.occupied_rows().len());

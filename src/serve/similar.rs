@@ -1,4 +1,4 @@
-//! The nearest items, by cosine.
+//! The nearest items, or users, by cosine.
 
 use std::sync::Arc;
 
@@ -8,9 +8,8 @@ use rayon::prelude::*;
 
 use super::lists::Eligible;
 use super::{Found, List, named};
-use crate::backend::Device;
-use crate::backend::Hit;
-use crate::data::Csr;
+use crate::backend::{Device, Hit};
+use crate::data::{Csr, Ids};
 use crate::error::UnknownId;
 use crate::model::Model;
 use crate::score::{FlatIndex, gather, normalize};
@@ -18,7 +17,9 @@ use crate::score::{FlatIndex, gather, normalize};
 /// Finds the items whose embeddings have the largest cosine with an item's, among those with a training pair.
 pub struct Similar {
     model: Arc<Model>,
-    /// The items' embeddings, at length one.
+    /// Whether users take the place of items throughout.
+    of_users: bool,
+    /// The embeddings, at length one.
     directions: Vec<f32>,
     dim: usize,
     trained: Vec<u32>,
@@ -39,13 +40,21 @@ impl Similar {
 
     /// The same, listing with `only` no items but those.
     pub fn among(device: &Device, model: impl Into<Arc<Model>>, only: Option<&Found<'_>>) -> Result<Self> {
-        let model = model.into();
-        let (mut directions, dim) = (model.embeddings.items.clone(), model.width("to compare")?);
+        Self::of(false, device, model.into(), only)
+    }
+
+    /// The same for users. The [`hits`](List::hits) of its lists are indices of users.
+    #[doc(hidden)]
+    pub fn of(of_users: bool, device: &Device, model: Arc<Model>, only: Option<&Found<'_>>) -> Result<Self> {
+        let (dim, pairs, embeddings) = (model.width("to compare")?, model.trained_pairs(), &model.embeddings);
+        let (mut directions, trained) = match of_users {
+            true => (embeddings.users.clone(), pairs.occupied_rows()),
+            false => (embeddings.items.clone(), pairs.occupied_columns()),
+        };
         directions.par_chunks_mut(dim).for_each(|row| _ = normalize(row));
-        let trained = model.trained_pairs().occupied_columns();
         let eligible = Eligible::new(&trained, only)?;
         let index = FlatIndex::new(device, &directions, dim, &eligible.items)?;
-        Ok(Self { model, directions, dim, trained, eligible, index })
+        Ok(Self { model, of_users, directions, dim, trained, eligible, index })
     }
 
     /// The `k` items nearest to `item`, without itself.
@@ -69,14 +78,18 @@ impl Similar {
         self.trained.chunks(self.eligible.block(k)).map(move |items| self.block(items, k))
     }
 
+    fn names(&self) -> &Ids {
+        if self.of_users { &self.model.users } else { &self.model.items }
+    }
+
     fn find(&self, items: &[impl AsRef<[u8]>]) -> Result<Vec<u32>> {
-        let Found { unknown, .. } = Found::among(&self.model.items, &self.trained, items);
+        let Found { unknown, .. } = Found::among(self.names(), &self.trained, items);
         ensure!(unknown.is_empty(), UnknownId(format!("the model was trained on no item {}", named(&unknown))));
-        Ok(items.iter().filter_map(|id| self.model.items.find(id.as_ref())).collect())
+        Ok(items.iter().filter_map(|id| self.names().find(id.as_ref())).collect())
     }
 
     fn block(&self, items: &[u32], k: usize) -> Result<Vec<List<'_>>> {
-        let names = &self.model.items;
+        let names = self.names();
         let themselves = Csr::from_pairs(items.len(), names.len(), (0..).zip(items.iter().copied()));
         let queries = gather(&self.directions, self.dim, items);
         let lists = self.eligible.rank(items.len(), k, |k| self.index.top_k(&queries, &themselves, k))?;

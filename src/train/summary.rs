@@ -93,3 +93,15 @@ pub struct Summary {
     /// The part of that spent on checkpoints.
     pub checkpoint_seconds: f64,
 }
+
+impl Summary {
+    /// An update's summary, with the validation scores of the `earlier` one.
+    pub fn after(self, earlier: Option<Self>) -> Self {
+        let Some(Self { valid, valid_unblended, valid_popularity, valid_groups, sources, mut baselines, .. }) = earlier
+        else {
+            return self;
+        };
+        baselines.iter_mut().for_each(|baseline| baseline.test = None);
+        Self { valid, valid_unblended, valid_popularity, valid_groups, sources, baselines, ..self }
+    }
+}

@@ -146,7 +146,8 @@ fn few_validation_users_move_the_weights_only_a_little() {
         let summary = train_into(&desk, name, &format!("--dim 8 --epochs 1 {flags}")).0;
         serde_json::from_value::<Blend>(summary["blend"].clone()).unwrap()
     };
-    let (priors, few, many) = (weights("none", "--no-valid"), weights("few", "--valid one.csv"), weights("many", ""));
+    let (priors, few, many) =
+        (weights("none", "--no-valid"), weights("few", "--valid one.csv"), weights("many", "--seed 0"));
     let distance = |blend: &Blend| blend.terms().zip(priors.terms()).map(|(a, b)| (a.1 - b.1).abs()).sum::<f32>();
     assert!(distance(&few) < 0.5 * distance(&many), "{few}; {many}");
 }

@@ -74,7 +74,7 @@ fn wrong_calls_exit_with_2_and_failures_with_1() {
         ("recommend run --all --user 7", 2, "cannot be used with"),
         ("recommend run --all -k 0", 2, "-k"),
         ("recommend run --all --exclude test", 2, "known"),
-        ("recommend run --all --out all.xlsx", 2, ".tsv, .csv or .jsonl"),
+        ("recommend run --all --out all.xlsx", 2, ".tsv, .csv, .jsonl or .parquet"),
         ("similar run", 2, "--item"),
         ("evaluate run -k 5,0", 2, "-k"),
         ("evaluate run --min-rating 4", 2, "TEST_FILE"),

@@ -35,7 +35,7 @@ fn a_runs_own_test_pairs_reproduce_its_summary_exactly() {
     let desk = Desk::new();
     desk.call("synth --users 200 --items 150 --pairs 3000 --out data.csv", 0);
     desk.call("split data.csv --out parts", 0);
-    for flags in ["--seed 1", "--refit"] {
+    for flags in ["--blend false", "--refit"] {
         desk.call(&format!("train parts --out own --overwrite --epochs 2 -k 7 --device cpu {flags}"), 0);
         let summary: Value = serde_json::from_slice(&desk.read("own/summary.json")).unwrap();
         for line in ["evaluate own --json", "evaluate own parts/test.csv --json"] {
@@ -47,7 +47,10 @@ fn a_runs_own_test_pairs_reproduce_its_summary_exactly() {
         }
         let [model, popular] = ["test", "test_popularity"].map(|part| summary[part]["ndcg@7"].as_f64().unwrap());
         let table = desk.call("evaluate own", 0).0.split_whitespace().collect::<Vec<_>>().join(" ");
-        assert!(table.contains(&format!("ndcg@7 {model:.4} {popular:.4}")), "{table}");
+        assert!(
+            table.contains(&format!("ndcg@7 {model:.4} ")) && table.contains(&format!("{popular:.4} precision@7")),
+            "{table}"
+        );
     }
 }
 

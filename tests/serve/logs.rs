@@ -78,8 +78,9 @@ fn the_next_item_follows_the_last_and_the_order_of_rows_tells_nothing() {
 #[test]
 fn repeats_are_listed_and_scored_only_when_asked_for() {
     let desk = Desk::new();
-    let habit =
-        |user: u32, _, draw: u32| if draw % 4 > 0 { below(5, 3 * user + draw / 4 % 3, 300) } else { draw / 4 % 300 };
+    let habit = |user: u32, _, draw: u32| {
+        if !draw.is_multiple_of(4) { below(5, 3 * user + draw / 4 % 3, 300) } else { draw / 4 % 300 }
+    };
     desk.put("log.csv", log(0..60, habit));
     desk.put("next.csv", log(55..65, habit));
     let summary = json(&desk, &format!("train log.csv --final --repeats --out again {QUICK}"));
@@ -178,5 +179,9 @@ fn dates_set_the_periods_and_the_test_period_shapes_nothing() {
         (summary["blend"].clone(), desk.call(&format!("recommend run{shift} --all --exclude train"), 0).0)
     });
     assert!(first == second && first.0["trend 1"].is_f64());
+    for flags in ["--no-valid", "--no-valid --test-from 2024-01-05"] {
+        let data = &json(&desk, &format!("train log.csv --model trending --json {flags}"))["data"];
+        assert!(data["valid"] == 0 && data["test"] != 0, "{data}");
+    }
     desk.refuses("train log.csv --test-from 2031-01-01", 1, "lies outside the times");
 }

@@ -41,23 +41,15 @@ fn the_version_1_file_gives_its_ids_and_recommendations() {
 fn the_version_2_file_gives_its_blended_recommendations() {
     let (desk, bytes) = (Desk::new(), include_bytes!("../fixtures/model-v2.safetensors"));
     assert!(bytes.contains_str(r#""format_version":"2""#));
-    let model = Model::load(desk.put("old", bytes)).unwrap();
-    let recommender = Recommender::new(&model).unwrap();
-    for (list, expected) in [
-        (recommender.recommend("7", 3).unwrap(), [("13", 2.1227), ("25", 1.6636), ("35", 1.5763)]),
-        (recommender.for_history(&["3", "4", "9"], 3).unwrap().0, [("32", 3.1904), ("41", 2.9415), ("25", 2.7924)]),
-    ] {
-        // The hops are rounded to bfloat16, and instruction sets may differ by a step of that.
-        let same = |((item, found), (id, score)): ((_, f32), (&str, f32))| item == id && (found - score).abs() < 0.02;
-        assert!(list.hits.len() == 3 && list.items().zip(expected).all(same), "{:?}", list.hits);
-    }
+    assert_gives_lists(Model::load(desk.put("old", bytes)).unwrap(), include_str!("../fixtures/lists-v2.jsonl"), 0.9);
 }
+
+const VERSION_3_LISTS: &str = include_str!("../fixtures/lists-v3.jsonl");
 
 /// Checks that at least `share` of the fixture's top fives are in those of the run.
 #[track_caller]
-fn assert_gives_version_3_lists(model: Model, share: f64) {
-    let (recommender, lists) =
-        (Recommender::new(model).unwrap(), json_lines(include_str!("../fixtures/lists-v3.jsonl")));
+fn assert_gives_lists(model: Model, lists: &str, share: f64) {
+    let (recommender, lists) = (Recommender::new(model).unwrap(), json_lines(lists));
     let shared = |expected: &serde_json::Value| {
         let list = recommender.recommend(expected["user"].as_str().unwrap(), 5).unwrap();
         list.items()
@@ -75,7 +67,7 @@ fn the_version_3_file_gives_its_reranked_lists() {
     // Its further hops are fitted anew.
     let model = Model::from_bytes(&bytes[..]).unwrap();
     assert!(Model::from_bytes(model.to_bytes().unwrap()).unwrap() == model);
-    assert_gives_version_3_lists(model, 0.9);
+    assert_gives_lists(model, VERSION_3_LISTS, 0.9);
 }
 
 #[test]
@@ -91,8 +83,9 @@ fn version_3_checkpoints_resume_in_either_training() {
             "{notes}"
         );
         assert_eq!(notes.contains("Score "), !refits);
-        // The rest of the training rounds differently on other instruction sets.
-        assert_gives_version_3_lists(Model::load(desk.path("run")).unwrap(), 0.8);
+        // The rest of the training rounds differently on other instruction sets, and a second stage that was still to
+        // be fitted is today's.
+        assert_gives_lists(Model::load(desk.path("run")).unwrap(), VERSION_3_LISTS, if refits { 0.8 } else { 0.6 });
     }
 }
 

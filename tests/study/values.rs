@@ -21,7 +21,8 @@ fn a_comparison_has_the_means_deviations_and_gains_of_separate_runs() {
         let row = &results["rows"][index];
         let [a, b] = [5, 6].map(|seed| {
             let alone = format!("alone-{index}-{seed}");
-            let summary = scratch.train(&format!("{SMALL} --model {model} --seed {seed} --refit -k 10 --out {alone}"));
+            let summary = scratch
+                .train(&format!("{SMALL} --blend false --model {model} --seed {seed} --refit -k 10 --out {alone}"));
             let inside = format!("all/{}/seed-{seed}/model.safetensors", row["name"].as_str().unwrap());
             assert!(scratch.read(&inside) == scratch.read(&format!("{alone}/model.safetensors")));
             assert_eq!(results["test_popularity"], summary["test_popularity"]);
@@ -51,7 +52,8 @@ fn a_sweep_chooses_on_validation_and_hands_its_settings_on() {
     let results = study(&scratch, "sweep", "--model mixgcf --l2 0.002 --grid lr=0.01,0.1 --grid layers=0,2 --out grid");
     let mut best = (0.0, String::new(), Value::Null);
     for (index, (lr, layers)) in [(0.01, 0), (0.01, 2), (0.1, 0), (0.1, 2)].into_iter().enumerate() {
-        let alone = scratch.train(&format!("{SMALL} --model mixgcf --l2 0.002 --lr {lr} --layers {layers}"));
+        let alone =
+            scratch.train(&format!("{SMALL} --blend false --model mixgcf --l2 0.002 --lr {lr} --layers {layers}"));
         let (row, name) = (&results["rows"][index], format!("layers={layers},lr={lr}"));
         let recall = number(&alone["valid"]["recall@20"]);
         assert_eq!(row["name"], name);

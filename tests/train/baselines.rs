@@ -14,7 +14,8 @@ const MODELS: [ModelKind; 4] = [ModelKind::Ngcf, ModelKind::Pinsage, ModelKind::
 fn each_beats_popularity_and_serves_what_it_scored() {
     let scratch = Scratch::with_log(600, 400, 15_000);
     for model in MODELS.map(ModelKind::name) {
-        let trained = scratch.train(&format!("log.csv --model {model} --dim 24 --epochs 40 --out {model}"));
+        let trained =
+            scratch.train(&format!("log.csv --model {model} --dim 24 --epochs 40 --blend false --out {model}"));
         let [own, popular] = ["test", "test_popularity"].map(|key| number(&trained[key]["recall@20"]));
         assert!(own > 1.1 * popular, "{model}: {own} against {popular}");
         let ask = |args: &str| summary(&mut scratch.command(&args.replace("RUN", model)));
@@ -127,7 +128,7 @@ fn the_rate_decays_from_the_second_epoch_on() {
 fn auto_keeps_uniform_negatives_from_overfitting_small_data() {
     let scratch = Scratch::with_log(600, 400, 15_000);
     let [auto, loose] = ["", "--l2 1e-4"].map(|flags| {
-        number(&scratch.train(&format!("log.csv --model lightgcn --epochs 80 {flags}"))["valid"]["recall@20"])
+        number(&scratch.train(&format!("log.csv --model lightgcn --blend false --epochs 80 {flags}"))["valid"]["recall@20"])
     });
     assert!(auto > 1.02 * loose, "{auto} against {loose}");
 }

@@ -53,8 +53,8 @@ fn the_model_is_that_of_the_best_validation_epoch() {
 fn a_refit_is_a_fresh_run_on_train_plus_validation() {
     let scratch = Scratch::with_log(400, 300, 9000);
     assert!(scratch.command("split log.csv --out parts").output().unwrap().status.success());
-    let refit = scratch.train("parts --out refit --refit --epochs 4");
-    let plain = scratch.train(&format!("parts --out plain --no-valid --epochs {}", refit["best_epoch"]));
+    let refit = scratch.train("parts --out refit --refit --epochs 4 --blend false");
+    let plain = scratch.train(&format!("parts --out plain --blend false --no-valid --epochs {}", refit["best_epoch"]));
     assert_eq!(json!(refit["refit_epochs"].as_array().unwrap().len()), refit["best_epoch"]);
     assert_eq!(scratch.model("refit").embeddings.ego, scratch.model("plain").embeddings.ego);
     assert_eq!(refit["test"], plain["test"]);
@@ -94,11 +94,14 @@ fn scores_follow_the_protocol() {
     // User 0 can only be given items 2 and 3. Item 9 and user 7 have no training pair.
     scratch.write("data/train.txt", "0 0 1\n1 2 3 0\n2 1\n");
     scratch.write("data/test.txt", "0 2 3 9\n7 0\n");
-    let summary = scratch.train("data --no-valid --epochs 1");
+    let summary = scratch.train("data --no-valid --epochs 1 --blend false");
     let ndcg = (1.0 + 1.0 / 3f64.log2()) / (1.5 + 1.0 / 3f64.log2());
     assert_eq!(number(&summary["test"]["recall@20"]), 1.0 / 3.0);
     assert!((number(&summary["test"]["ndcg@20"]) - ndcg / 2.0).abs() < 1e-15);
     assert_eq!((&summary["data"]["cold_users"], &summary["valid"]), (&json!(1), &Value::Null));
+    // With a second stage, user 7 is scored on the fallback.
+    let groups = &scratch.train("data --no-valid --epochs 1")["test_groups"];
+    assert_eq!(["known_users", "unknown_users"].map(|group| number(&groups[group]["recall@20"])), [2.0 / 3.0, 1.0]);
 }
 
 #[test]

@@ -136,6 +136,9 @@ pub fn read<'a>(job: Job<'_>, form: &str, open: impl FnOnce(Choose<'_>) -> Resul
             let single = !matches!(array.data_type(), DataType::List(_) | DataType::LargeList(_));
             ensure!(single, "expected one value a row in {}, found a list; give each a row", columns.label(at));
         }
+        let is_text =
+            |column| chosen.iter().zip(batch.columns()).any(|(&at, array)| at == column && is_text(array.data_type()));
+        table.sink.text_ids = [table.user, table.item].map(is_text);
         let clock = chosen.iter().position(|&at| Some(at) == time).and_then(|at| clock(batch.column(at)));
         // Spelling out ratings is slow, and most say nothing.
         let is_unsigned =
@@ -263,6 +266,10 @@ fn floats<'a, T: ArrowPrimitiveType, F: zmij::Float + Into<f64> + Copy + 'a>(
         }
         Ok(())
     })
+}
+
+fn is_text(kind: &DataType) -> bool {
+    if let DataType::Dictionary(_, values) = kind { is_text(values) } else { !kind.is_numeric() }
 }
 
 fn may_be_negative(array: &dyn Array) -> bool {

@@ -28,6 +28,8 @@ pub struct Sink {
     pub repeats: bool,
     /// Whether returns are left for later, when more rows are at hand.
     pub keeps_returns: bool,
+    /// Whether a typed table had its users, and its items, as text.
+    pub text_ids: [bool; 2],
 }
 
 /// Watches a column of ratings for whether it only says yes or no.

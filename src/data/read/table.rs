@@ -37,7 +37,7 @@ pub struct Found {
 /// Takes a table's rows, and records the pairs of those that pass the filters.
 pub struct Table<'a> {
     options: &'a ReadOptions,
-    sink: &'a mut Sink,
+    pub sink: &'a mut Sink,
     columns: &'a Columns,
     pub user: usize,
     pub item: usize,

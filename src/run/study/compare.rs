@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::plan::{self, Entry, Kind, Study, repeated};
 use super::{Results, Row, settings};
 use crate::config::{ModelKind, Settings};
-use crate::data::Source;
+use crate::data::{InMemory, Source};
 use crate::error::{as_flags, checking};
 use crate::train::Hardware;
 
@@ -54,6 +54,11 @@ impl<'a> Choice<'a> {
 impl Comparison {
     /// Checks the request and reads the data. A wrong request gives a [`Invalid`](crate::error::Invalid).
     pub fn prepare(&self, hardware: Hardware) -> Result<Study> {
+        self.prepare_from(&InMemory::default(), hardware)
+    }
+
+    /// The same, with tables in the place of files.
+    pub fn prepare_from(&self, tables: &InMemory, hardware: Hardware) -> Result<Study> {
         let (seeds, mut remarks, choices) = checking(|| {
             ensure!(!self.models.is_empty(), "name at least one model");
             if let Some(model) = repeated(&self.models) {
@@ -61,7 +66,7 @@ impl Comparison {
             }
             Ok((plan::seeds(self.settings.seed, self.seeds, self.models.len())?, self.check_flags()?, self.choices()?))
         })?;
-        let mut study = Study::load(Kind::Compare, &self.source, seeds, hardware)?;
+        let mut study = Study::load(Kind::Compare, (&self.source, tables), seeds, hardware)?;
         checking(|| {
             ensure!(!study.data.test.is_empty(), "the data has no test pairs, so there is nothing to compare on");
             for Choice { folder, fingerprint, row } in &choices {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings;
 use crate::config::{Config, Settings};
-use crate::data::{Dataset, Source};
+use crate::data::{Dataset, InMemory, Source};
 use crate::train::Hardware;
 
 /// The most runs in a study: rows times seeds.
@@ -59,9 +59,14 @@ pub struct Study {
 
 impl Study {
     /// Reads the data, for a study that has no rows yet.
-    pub(super) fn load(kind: Kind, source: &Source, seeds: Vec<u64>, hardware: Hardware) -> Result<Self> {
+    pub(super) fn load(
+        kind: Kind,
+        (source, tables): (&Source, &InMemory),
+        seeds: Vec<u64>,
+        hardware: Hardware,
+    ) -> Result<Self> {
         let source = source.as_in_papers();
-        let data = hardware.pool()?.install(|| source.load())?;
+        let data = hardware.pool()?.install(|| source.load_from(tables))?;
         let fingerprint = data.fingerprint();
         Ok(Self { kind, source, data, fingerprint, hardware, seeds, entries: Vec::new(), remarks: Vec::new() })
     }

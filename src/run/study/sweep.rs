@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::plan::{self, Entry, Kind, Study, repeated};
 use super::settings;
 use crate::config::Settings;
-use crate::data::Source;
+use crate::data::{InMemory, Source};
 use crate::error::checking;
 use crate::train::Hardware;
 
@@ -45,10 +45,15 @@ pub struct Sweep {
 impl Sweep {
     /// Checks the request and reads the data. A wrong request gives a [`Invalid`](crate::error::Invalid).
     pub fn prepare(&self, hardware: Hardware) -> Result<Study> {
+        self.prepare_from(&InMemory::default(), hardware)
+    }
+
+    /// The same, with tables in the place of files.
+    pub fn prepare_from(&self, tables: &InMemory, hardware: Hardware) -> Result<Study> {
         let rows = self.grid.iter().fold(1, |rows, axis| axis.values.len().saturating_mul(rows));
         let (seeds, combinations) =
             checking(|| Ok((plan::seeds(self.settings.seed, self.seeds, rows)?, self.combinations()?)))?;
-        let mut study = Study::load(Kind::Sweep, &self.source, seeds, hardware)?;
+        let mut study = Study::load(Kind::Sweep, (&self.source, tables), seeds, hardware)?;
         for settings in combinations {
             let entry = Entry::new(settings, &study.data)?;
             // Resolved and sorted, so that another spelling or order of the grid finds the same folder.

@@ -30,6 +30,9 @@ pub struct Blend {
     /// The factor of the usual penalty in the item regression, where that was chosen on validation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ease_strength: Option<f32>,
+    /// The items from which a walk on the graph takes its next hop, if not the usual 64.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beam: Option<usize>,
     /// Of the other terms, by the names in `docs/second-stage.md`.
     #[serde(flatten)]
     pub others: BTreeMap<String, f32>,
@@ -79,7 +82,9 @@ impl Blend {
 
     /// Whether it can be scored with: it has a term, and no weight could make a score overflow.
     pub fn is_sound(&self) -> bool {
-        let bounded = self.hops.len() <= MAX_HOPS && self.terms().all(|(_, weight)| weight.abs() < 1e9);
+        let bounded = self.beam < Some(1 << 16)
+            && self.hops.len() <= MAX_HOPS
+            && self.terms().all(|(_, weight)| weight.abs() < 1e9);
         bounded && self.uses(&[""]) && self.reranker.as_ref().is_none_or(Reranker::is_sound)
     }
 }

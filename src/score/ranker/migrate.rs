@@ -11,6 +11,8 @@ use crate::data::Csr;
 use crate::score::{EmbeddedGraph, Who};
 
 const USERS: usize = 96;
+/// The beams that are tried, until the fit leaves less than this share of the scores' variance.
+const BEAMS: ([usize; 4], f64) = ([64, 64, 512, 4096], 1e-3);
 
 /// The blend that scores most like an `old` one. `graph` has the tables for it.
 pub fn refit_hops(graph: &EmbeddedGraph, old: &Blend) -> Result<Blend> {
@@ -21,17 +23,19 @@ pub fn refit_hops(graph: &EmbeddedGraph, old: &Blend) -> Result<Blend> {
     let users: Vec<u32> = all.iter().copied().step_by(all.len().div_ceil(USERS)).collect();
     let roots: Vec<f32> =
         graph.pairs.column_counts().into_iter().map(|degree| (degree.max(1) as f32).sqrt().recip()).collect();
-    let rounds = |scores: &[Vec<f32>], blend: &Blend| -> Result<Blend> {
+    let round = |scores: &[Vec<f32>], blend: &Blend| -> Result<(Blend, f64)> {
         let ranker = Ranker::new(&Device::Cpu(Cpu::new()?), graph.clone(), blend, &graph.listable())?;
         let names: Vec<&str> = ranker.names().collect();
         let kept = |name: &str| old.terms().find(|it| it.0 == name && !name.starts_with("hop")).map_or(0.0, |it| it.1);
         let equations = ranker.shortlists(Who::Users(&users), |at, _, Shortlist { hits, values, scale }| {
             // The places near the top decide a list, and a constant for each user decides nothing.
             let weights = DVector::from_fn(hits.len(), |place, _| (place as f64 + 8.0).recip());
-            let mut terms = DMatrix::from_fn(hits.len(), names.len() + 1, |place, term| match term < names.len() {
-                true => f64::from(values[term * hits.len() + place]),
-                false => f64::from(scale * scores[at][hits[place].item() as usize]),
-            });
+            let mut terms =
+                DMatrix::from_fn(hits.len(), names.len() + 2, |place, term| match term.checked_sub(names.len()) {
+                    None => f64::from(values[term * hits.len() + place]),
+                    Some(0) => f64::from(scale * scores[at][hits[place].item() as usize]),
+                    Some(_) => f64::from(hits[place].score()),
+                });
             for mut column in terms.column_iter_mut() {
                 let mean = column.dot(&weights) / weights.sum();
                 column.zip_apply(&weights, |value, weight| *value = (*value - mean) * weight.sqrt());
@@ -43,12 +47,18 @@ pub fn refit_hops(graph: &EmbeddedGraph, old: &Blend) -> Result<Blend> {
         normal.set_diagonal(&normal.diagonal().map(|value| value * (1.0 + 1e-6) + 1e-9));
         let fitted =
             normal.cholesky().context("the blend's terms are not finite")?.solve(&sum.view((0, count), (count, 1)));
-        Ok(Blend::of(names.iter().zip(&fitted).map(|(&name, &weight)| (name, kept(name) + weight as f32))))
+        let left = (sum[(count, count)] - fitted.dot(&sum.view((0, count), (count, 1)))) / sum[(count + 1, count + 1)];
+        let weights = names.iter().zip(&fitted).map(|(&name, &weight)| (name, kept(name) + weight as f32));
+        Ok((Blend { beam: blend.beam, ..Blend::of(weights) }, left))
     };
     let scores: Vec<_> = users.par_iter().map(|&user| exact(&graph.pairs, &roots, user, &old.hops)).collect();
     // The first round's shortlists are by the old weights, which may suit the new terms badly.
-    for _ in 0..2 {
-        blend = rounds(&scores, &blend)?;
+    for (n, beam) in BEAMS.0.into_iter().enumerate() {
+        let left;
+        (blend, left) = round(&scores, &Blend { beam: Some(beam), ..blend })?;
+        if n > 0 && left < BEAMS.1 {
+            break;
+        }
     }
     Ok(Blend { reranker: old.reranker.clone(), ..blend })
 }

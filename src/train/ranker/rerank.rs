@@ -24,6 +24,8 @@ const FEWEST_USERS: usize = 200;
 /// The factors of the networks' output that are tried.
 const TRUSTS: [f32; 6] = [0.0, 0.2, 0.4, 0.6, 0.8, 1.0];
 
+type Scores = (Metrics, Groups);
+
 pub fn bytes(users: usize, terms: usize) -> usize {
     users * (FEATURES + terms + 4 + size_of::<Hit>()) * CANDIDATES
 }
@@ -37,7 +39,7 @@ pub fn fit(
     ranker: &Ranker,
     eval_set: &EvalSet<'_>,
     count: &mut dyn FnMut(usize) -> Result<()>,
-) -> Result<(Option<Reranker>, Option<(Metrics, Groups)>)> {
+) -> Result<(Option<Reranker>, Option<Scores>)> {
     let (users, terms) = (eval_set.users(), Vec::from_iter(ranker.names().map(String::from)));
     let features = Features::new(ranker, &terms)?;
     let sample = ranker.shortlists(Who::Users(eval_set.part(SAMPLE).users()), |_, query, shortlist| {

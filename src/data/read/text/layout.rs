@@ -120,7 +120,8 @@ fn special_start(rows: &[Row], format: Option<Format>, options: &ReadOptions) ->
 
     // Titles are narrower than the rows of a matrix or a table.
     let width = commonest(rows.iter().map(Row::width)).0.unwrap_or(0);
-    let is_title = |row: &&Row| row.comment || row.fields().any(is_word) && (row.width() != width || row.filled() == 1);
+    let has_word = |row: &Row| row.fields().flat_map(|field| field.fields()).any(is_word);
+    let is_title = |row: &&Row| row.comment || has_word(row) && (row.width() != width || row.filled() == 1);
     let at = rows.iter().take(PREAMBLE).take_while(is_title).count();
     let Some((top, below)) = rows[at..].split_first() else { return Ok(None) };
     let below = &below[..below.len().min(200)];

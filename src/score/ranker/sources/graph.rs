@@ -72,8 +72,10 @@ pub struct Graph {
 
 impl Graph {
     pub fn new(graph: &EmbeddedGraph, blend: Option<&Blend>) -> Self {
+        let mut walk = Walk::new(graph, "near");
+        walk.beam = blend.and_then(|blend| blend.beam).unwrap_or(walk.beam);
         Self {
-            walk: Walk::new(graph, "near"),
+            walk,
             owners: blend.is_none_or(|blend| blend.uses(&["neighbours", "hop"])).then(|| Owners::new(&graph.pairs)),
             hops: blend.map_or(graph.config.hops().unwrap_or(1), |blend| blend.hops.len()).max(1),
             scaled: blend.is_none_or(|blend| blend.neighbours.is_some()),

@@ -14,13 +14,20 @@ pub struct Walk {
     tables: Arc<Tables>,
     pub name: &'static str,
     unit: f32,
+    pub beam: usize,
     /// How many views of a history differ.
     pub views: usize,
 }
 
 impl Walk {
     pub fn new(graph: &EmbeddedGraph, name: &'static str) -> Self {
-        Self { tables: graph.tables.clone(), name, unit: graph.tables.by_name[name].unit(), views: graph.past.views() }
+        Self {
+            tables: graph.tables.clone(),
+            name,
+            beam: BEAM,
+            unit: graph.tables.by_name[name].unit(),
+            views: graph.past.views(),
+        }
     }
 
     pub fn table(&self) -> &Table {
@@ -41,8 +48,8 @@ impl Walk {
         let table = self.table();
         for step in 0..steps {
             let from = match step {
-                0 => work.views.best(BEAM, |_, sums| sums[view]),
-                _ => work.singles[step].best(BEAM, |_, [sum]| sum),
+                0 => work.views.best(self.beam, |_, sums| sums[view]),
+                _ => work.singles[step].best(self.beam, |_, [sum]| sum),
             };
             work.singles[step + 1].reset(table.pattern.columns());
             from.iter().for_each(|hit| work.singles[step + 1].add(table.row(hit.item()), [hit.score()]));
