@@ -14,7 +14,7 @@ use crate::score::{Blend, Embeddings};
 
 /// The share of an earlier row in a starting one, of which the rest is drawn anew. Rows that are kept whole grow longer
 /// with every start, and overfit.
-const KEPT: f32 = 0.5;
+const KEPT: f32 = 0.2;
 
 /// The rows of an earlier model's ego embeddings, by the nodes of new data.
 pub struct WarmStart {

@@ -1,5 +1,6 @@
 //! The sources of evidence. Each proposes candidates, and gives every candidate a value for each of its terms.
 
+pub mod audience;
 pub mod ease;
 pub mod embeddings;
 pub mod graph;
@@ -100,6 +101,7 @@ pub fn available(graph: &EmbeddedGraph, blend: Option<&Blend>) -> Result<Vec<Box
     let mut sources: Vec<Box<dyn Source>> = Vec::new();
     if graph.dim() > 0 && wants(&["user", "history", "length"]) {
         sources.push(Box::new(embeddings::Cosines::new(graph)?));
+        sources.push(Box::new(audience::Audience::new(graph)));
     }
     sources.push(Box::new(popularity::Popularity::new(graph, blend)));
     if graph.tables.get("near").is_some() && wants(&["neighbours", "hop", "near"]) {
