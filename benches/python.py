@@ -51,9 +51,7 @@ def main() -> None:
     each = np.array([seconds(lambda user=user: model.recommend(user)["item"]) for user in users])  # type: ignore[misc]
     print(f"one list: median {np.median(each) * 1e6:.0f} µs, 99th percentile {np.quantile(each, 0.99) * 1e6:.0f} µs")
     tiny = mgcf.train({"user": [1, 1, 2], "item": [1, 2, 3]}, split="1:0:0", epochs=1, blend=False, progress=False)
-    print(
-        f"a call on three items: {np.median([seconds(lambda: tiny.recommend(1)) for _ in users]) * 1e6:.1f} µs"
-    )
+    print(f"a call on three items: {np.median([seconds(lambda: tiny.recommend(1)) for _ in users]) * 1e6:.1f} µs")
 
     def serve(threads: int) -> float:
         with ThreadPoolExecutor(threads) as pool:

@@ -188,7 +188,7 @@ class Model:
         """Adds new rows and trains briefly, in place, and returns the model.
 
         Other threads are served by the old model until the new one is whole, and an error leaves the old one.
-        `items` is a new catalogue. Any keyword for reading replaces all of those that the model was trained with.
+        `items` is a new catalogue. Each keyword for reading replaces the model's own, from now on.
         """
         changes = _arrow.rows("data", data), _arrow.optional("items", items), ids("remove_users", remove_users)
         self._state = _State(

@@ -145,8 +145,7 @@ impl Model {
     ) -> PyResult<Self> {
         let (rows, items, removed) = changes;
         call(py, || {
-            let (read, hardware) =
-                (Some(keywords.get()?).filter(|read| *read != ReadOptions::default()), keywords.get()?);
+            let (read, hardware) = (keywords.get()?, keywords.get()?);
             let changes = Changes {
                 rows: rows.rows(),
                 read,

@@ -31,10 +31,7 @@ pub struct Args {
     /// Print summary.json on standard output, and nothing else there
     #[arg(long)]
     json: bool,
-    #[command(
-        flatten,
-        next_help_heading = "Reading NEW_ROWS (any of these replaces all of the run's own, from now on)"
-    )]
+    #[command(flatten, next_help_heading = "Reading NEW_ROWS (each replaces the run's own setting, from now on)")]
     read: Flags<ReadOptions>,
     #[command(flatten, next_help_heading = "Hardware")]
     hardware: Flags<Hardware>,
@@ -43,10 +40,9 @@ pub struct Args {
 pub fn run(Args { run, new_rows, items, remove_users, out, json, read, hardware }: Args) -> Result<()> {
     let removed =
         remove_users.map(|file| read_id_list(&file, IdKind::User, &Model::load_to_serve(&run)?.users)).transpose()?;
-    let read = Some(read.0).filter(|read| *read != ReadOptions::default());
     let changes = Changes {
         rows: Rows::Path(new_rows),
-        read,
+        read: read.0,
         items: items.map(Rows::Path),
         removed_users: removed.unwrap_or_default(),
     };

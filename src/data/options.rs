@@ -45,6 +45,16 @@ options! {
 }
 
 impl ReadOptions {
+    /// These settings, and those of `others` where these have the default.
+    pub(super) fn or(&self, others: &Self) -> Result<Self> {
+        let (mut merged, unset) = (serde_json::to_value(others)?, serde_json::to_value(Self::default())?);
+        let own = serde_json::to_value(self)?;
+        for (name, value) in own.as_object().into_iter().flatten().filter(|(name, value)| unset[name] != **value) {
+            merged[name] = value.clone();
+        }
+        Ok(serde_json::from_value(merged)?)
+    }
+
     /// The columns that the settings name.
     pub(super) fn columns(&self) -> impl Iterator<Item = &Column> {
         let roles = [&self.user_column, &self.item_column, &self.rating_column, &self.time_column, &self.weight_column];

@@ -14,8 +14,8 @@ use super::{Dataset, Event, Events, Ids, NamedPairs, ReadOptions, Report, Rules,
 pub struct Changes {
     /// The new rows.
     pub rows: Rows,
-    /// How to read them, in the place of how the held rows were read.
-    pub read: Option<ReadOptions>,
+    /// Settings for reading them, from now on. The others stay as they were for the held rows.
+    pub read: ReadOptions,
     /// A catalogue in the place of the held one.
     pub items: Option<Rows>,
     /// Users of whom nothing is to be kept.
@@ -23,11 +23,12 @@ pub struct Changes {
 }
 
 /// Reads rows as a log, without settling their returns, which may be of purchases that are held elsewhere.
-fn read(rows: &Rows, rules: &Rules) -> Result<(Log, Recorder, Report)> {
+fn read(rows: &Rows, rules: &Rules, timed: bool) -> Result<(Log, Recorder, Report)> {
     let options = ReadOptions { until: None, ..rules.read.clone() };
     let mut reader = Reader::new(&options);
     (reader.sink.repeats, reader.sink.labels.has_ones, reader.sink.keeps_returns) =
         (rules.repeats, rules.labelled, true);
+    reader.sink.insists_on_times = timed;
     rows.read(reader)
 }
 
@@ -36,8 +37,8 @@ impl Dataset {
     /// held already changes nothing.
     pub fn updated(&self, changes: &Changes) -> Result<Self> {
         let old = &self.evidence;
-        let rules = Rules { read: changes.read.clone().unwrap_or_else(|| old.rules.read.clone()), ..old.rules.clone() };
-        let (new, new_seen, mut report) = read(&changes.rows, &rules)?;
+        let rules = Rules { read: changes.read.or(&old.rules.read)?, ..old.rules.clone() };
+        let (new, new_seen, mut report) = read(&changes.rows, &rules, old.timing != super::Timing::None)?;
         let (held, removed) = (old.events_of(&self.parts()), Ids::from_iter(&changes.removed_users));
         let (mut all, mut seen) = (Recorder::default(), Recorder::default());
         let mut push = |user: &[u8], item: &[u8], Event { time, weight, .. }| {
@@ -101,7 +102,7 @@ pub struct Histories {
 impl Histories {
     /// Reads rows by the `rules` of a model with these `items`. Rows of other items are counted and dropped.
     pub fn read(rows: &Rows, rules: &Rules, items: &Ids) -> Result<Self> {
-        let (log, seen, mut report) = read(rows, rules)?;
+        let (log, seen, mut report) = read(rows, rules, false)?;
         let places = log.items.places_in(items);
         let event = |(row, &(user, item)): (usize, &(u32, u32))| {
             Some((user, Event { item: places[item as usize]?, ..log.event(row) }))

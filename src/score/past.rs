@@ -27,7 +27,7 @@ pub struct Past {
     pub repeats: bool,
     /// Whether pairs differ in weight, or in their numbers of rows.
     pub weighted: bool,
-    /// The last time.
+    /// The time that ages are measured from.
     end: i64,
     /// The median weight of an event.
     usual_weight: f32,
@@ -73,7 +73,7 @@ impl Past {
             timing: evidence.timing,
             repeats: evidence.rules.repeats,
             weighted: all.len() > pairs.len() || weights.first() != weights.last(),
-            end: all.iter().map(|event| event.time).max().unwrap_or(0),
+            end: end(all, evidence.timing),
             usual_weight: weights.get(weights.len() / 2).copied().unwrap_or(1.0),
             pairs,
             events,
@@ -136,7 +136,7 @@ impl Past {
     pub fn history(&self, user: Option<u32>, added: &[Event]) -> History {
         let mut events = user.map(|user| self.events(user as usize)).unwrap_or_default();
         if !added.is_empty() {
-            let now = if self.is_ordered() { self.end.saturating_add(1) } else { Event::UNTIMED };
+            let now = if self.is_ordered() { i64::MAX } else { Event::UNTIMED };
             let stamped =
                 |&event: &Event| Event { time: if event.time == Event::UNTIMED { now } else { event.time }, ..event };
             events.to_mut().extend(added.iter().map(stamped));
@@ -173,6 +173,15 @@ impl Past {
         weigh(&mut entries);
         History { items, entries }
     }
+}
+
+/// The last time, unless a few rows lie more than a period after all others, and would make every trend look old.
+fn end(events: &[Event], timing: Timing) -> i64 {
+    let Timing::Cutoff { period } = timing else { return 0 };
+    let mut times: Vec<i64> = events.iter().map(|event| event.time).collect();
+    let Some(last) = times.iter().copied().max() else { return 0 };
+    let late = *times.select_nth_unstable_by(events.len() / 2000, |a, b| b.cmp(a)).1;
+    if last.saturating_sub(late) > period { late } else { last }
 }
 
 /// Zero for a weight that is too small to matter, and would be slow to multiply.

@@ -71,6 +71,18 @@ fn the_version_3_file_gives_its_reranked_lists() {
 }
 
 #[test]
+fn the_version_4_files_give_their_lists_and_resume() {
+    let (desk, lists) = (Desk::new(), include_str!("../fixtures/lists-v4.jsonl"));
+    let model = Model::from_bytes(&include_bytes!("../fixtures/model-v4.safetensors")[..]).unwrap();
+    assert!(model.evidence.rules.repeats && model.title(b"i3").unwrap() == "Thing 3");
+    // Instruction sets round differently, which can swap a close fifth and sixth.
+    assert_gives_lists(model, lists, 0.98);
+    desk.put("run/checkpoint.safetensors", include_bytes!("../fixtures/checkpoint-v4.safetensors"));
+    let summary = json(&desk, "train --resume run --json");
+    assert!(summary["epochs"][1]["epoch"] == 2 && summary["blend"]["user"].is_f64());
+}
+
+#[test]
 fn version_3_checkpoints_resume_in_either_training() {
     let first = include_bytes!("../fixtures/checkpoint-v3.safetensors");
     for (bytes, refits) in [(&first[..], false), (include_bytes!("../fixtures/checkpoint-v3-refit.safetensors"), true)]

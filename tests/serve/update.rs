@@ -49,6 +49,26 @@ fn an_update_keeps_all_adds_the_new_and_takes_no_row_twice() {
 }
 
 #[test]
+fn an_update_keeps_the_runs_rules_and_its_trends_survive_a_row_from_the_future() {
+    let desk = Desk::new();
+    desk.put(
+        "log.csv",
+        log(0..60, |_, day, draw| 2 * day + draw % 40).replace('\n', ",1\n").replace("stamp,1", "stamp,n"),
+    );
+    json(&desk, &format!("train log.csv --final --weight-column n --out shop {QUICK}"));
+    desk.put("day.csv", "user,item,timestamp,n\nu1,i0,1715000000,1\n,i1,1705200000,1\nu2,returned,1705200000,-1\n");
+    desk.call("update shop day.csv --skip-missing", 0);
+    let model = Model::load(desk.path("shop")).unwrap();
+    assert!(model.evidence.rules.read.weight_column.is_some() && model.items.find(b"returned").is_none());
+    desk.put("users.txt", "stranger\n");
+    assert!(
+        listed(&desk, "recommend shop --users users.txt -k 5")
+            .iter()
+            .all(|item| item[1..].parse::<u32>().unwrap() > 95)
+    );
+}
+
+#[test]
 fn a_removed_user_is_in_no_file_of_the_run() {
     let desk = desk();
     desk.call("update shop day.csv", 0);

@@ -62,6 +62,12 @@ impl Rows {
             }
             Self::Table(batches) => reader.read(&[Input::Batches(batches)], false)?,
         }
+        let Sink { timeless, insists_on_times, report, .. } = &reader.sink;
+        ensure!(
+            !(*timeless && *insists_on_times),
+            "the model uses times, and these cannot be read: {}",
+            report.notes.join("; ")
+        );
         let ends = [reader.rows(); 3];
         reader.finish(ends)
     }

@@ -22,6 +22,8 @@ pub struct Sink {
     pub report: Report,
     /// Whether times have been given up on, since they were not needed and could not be read.
     pub timeless: bool,
+    /// Whether that is an error, although the rows need not have any times.
+    pub insists_on_times: bool,
     /// The users so far who have no id in their file, and go by the number of their row.
     pub unnamed_users: usize,
     /// Whether users may take an item again, so that rows outside the period are no reason to leave it out.

@@ -23,11 +23,7 @@ pub fn render(summary: &Summary) -> Result<String> {
 /// The same, with some users' lists if there is a model.
 pub fn render_with(summary: &Summary, model: Option<Arc<Model>>) -> Result<String> {
     let config = &summary.config;
-    let first = [
-        ("model", config.model.name().into()),
-        ("preset", config.preset.name().into()),
-        ("seed", config.seed.to_string()),
-    ];
+    let first = [("model", config.model.name().into()), ("seed", config.seed.to_string())];
     let mut settings: Vec<_> = first.map(|(name, value): (&str, String)| (name.to_owned(), value)).into();
     settings.extend(super::study::settings::values(config)?);
     let body = html! {
