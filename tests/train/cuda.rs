@@ -81,7 +81,7 @@ fn stand_in_sees_the_work_stay_on_the_device() {
     if let Ok(epochs) = std::env::var("COUNTED_EPOCHS") {
         let data = Source::new(Scratch::with_log(90, 70, 1400).path("log.csv")).load().unwrap();
         let (epochs, batch, dim) = (epochs.parse().ok(), Some(300), Some(8));
-        let settings = Settings { epochs, batch, dim, eval_every: Some(1), ..Settings::default() };
+        let settings = Settings { epochs, batch, dim, eval_every: Some(1), blend: Some(false), ..Settings::default() };
         return drop(Trainer::new(data, &settings, Hardware::default()).unwrap().train().unwrap());
     }
     let [short, long] = ["2", "6"].map(|epochs| {
@@ -117,7 +117,7 @@ fn stand_in_with_an_idle_kernel_fails_the_self_test_by_name() {
                    clip dense dense_inputs dense_weights adam contrast lengths arrange";
     for kernel in kernels.split(' ') {
         let listed = devices(&format!("idle:{kernel}"));
-        assert!(listed.contains("unusable") && listed.contains(&format!("`{kernel}`")), "{kernel}: {listed}");
+        assert!(listed.contains("unusable") && listed.contains(&format!("{kernel:?}")), "{kernel}: {listed}");
     }
 }
 
@@ -129,7 +129,7 @@ fn stand_in_shows_each_reason_for_refusing_a_gpu() {
         ("STAND_IN_VERSION", "11080", "driver is too old: it runs CUDA 11.8"),
         ("STAND_IN_DEVICES", "0", "sees no GPU"),
         ("STAND_IN_CAPABILITY", "61", "compute capability 6.1"),
-        ("MGCF_STAND_IN_FAULT", "idle", "the kernel `sample` does not give the CPU's result"),
+        ("MGCF_STAND_IN_FAULT", "idle", "the kernel \"sample\" does not give the CPU's result"),
         ("STAND_IN_MEMORY", "1000000", "and 1.00 MB is free"),
     ] {
         fails(scratch.command(&format!("train {SMALL} --device cuda")).env(variable, value), 1, cause);
