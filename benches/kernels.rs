@@ -127,7 +127,7 @@ fn run<B: Backend>(backend: &B, args: &Args) -> Result<()> {
     };
     multiply("dense", 2 * nodes * shape.layout.dim, checks::dense(&scene, Form::Gated))?;
     multiply("dense_backward", 4 * nodes * shape.layout.dim, checks::dense_backward(&scene, Form::Gated))?;
-    multiply("contrast, in groups of 512", 3 * batch * 512.min(batch), checks::contrast(&scene, 512))?;
+    multiply("contrast, in groups of 512", 3 * batch * 512.min(batch), checks::contrast(&scene, 512, None))?;
 
     let (dim, all) = (shape.layout.dim, (0..items as u32).collect::<Vec<_>>());
     // Random vectors of one length let no query stop early, so this is the slowest case.

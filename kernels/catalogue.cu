@@ -1,5 +1,5 @@
 // Preparing item vectors for ranking, without their leaving the device.
-#include "common.cuh"
+#include "panels.cuh"
 
 struct LengthsArgs {
     const float* vectors;
@@ -21,16 +21,23 @@ KERNEL(lengths, LengthsArgs, THREADS) {
 struct ArrangeArgs {
     const float* vectors;
     const u32* rows;
+    const float* bounds;
     float* panels;
     u32 count, dim;
 };
-static_assert(sizeof(ArrangeArgs) == 32);
+static_assert(sizeof(ArrangeArgs) == 40);
 
-// One thread for each vector, so that the stores are coalesced and L1 serves the loads.
+// One warp for each 16 vectors.
 KERNEL(arrange, ArrangeArgs, THREADS) {
-    const size_t position = thread_in_grid();
-    if (position >= args.count) return;
-    const float* vector = row_at(args.vectors, args.rows[position], args.dim);
-    float* panel = row_at(args.panels, position / PANEL, args.dim * PANEL);
-    for (u32 column = 0; column < args.dim; ++column) panel[column * PANEL + position % PANEL] = vector[column];
+    const u32 first = 16 * warp_in_grid(), dim = args.dim;
+    if (first >= args.count) return;
+    const auto vector = [&](u32 n) { return first + n < args.count ? row_at(args.vectors, args.rows[first + n], dim) : nullptr; };
+    const float divisor = divisor_for(args.bounds[first / PANEL]);
+    uint4* rounded = reinterpret_cast<uint4*>(panel_at(args.panels, first / PANEL, dim)) + first % PANEL / 16 * 32;
+    for (u32 step = 0; step < steps_in(dim); ++step) {
+        rounded[step * FRAGMENTS * 32 + lane()] = round_fragment({vector(lane() / 4), vector(lane() / 4 + 8)}, {divisor, divisor}, dim, step);
+    }
+    for (u32 n = 0; n < min(16u, args.count - first); ++n) {
+        for (u32 column = lane(); column < dim; column += 32) exact_row(args.panels, first + n, dim)[column] = vector(n)[column];
+    }
 }

@@ -1,4 +1,4 @@
-// InfoNCE within groups. The kernel runs once for each side. A block takes 64 samples of that side through their
+// InfoNCE or RINCE within groups. The kernel runs once for each side. A block takes 64 samples of that side through their
 // group's other side, a tile at a time, so no matrix of cosines exists. blockIdx.y picks 64 columns of the gradient.
 #include "tiles.cuh"
 
@@ -15,9 +15,9 @@ struct ContrastArgs {
     float* distinct;  // 1 for the first sample of a group with each right-hand node
     float* factors;   // what turns a sample's exponentials into slopes; the left side's run writes them
     u32 size, group, stride, side;
-    float sharpness, scale;
+    float sharpness, scale, q, lambda;  // InfoNCE has a q of zero
 };
-static_assert(sizeof(ContrastArgs) == 120);
+static_assert(sizeof(ContrastArgs) == 128);
 
 DEVICE u32 node_of(const ContrastArgs& args, u32 side, u32 sample) {
     return args.sides[side].first_node + row_at(args.pairs, sample, 2)[args.sides[side].member];
@@ -79,12 +79,13 @@ DEVICE void contrast_at(const ContrastArgs& args) {
         cosine = warp_sum(cosine, 8);
         const float total = warp_sum(totals[n], 8);
         if (sample >= end || slice_in(blockIdx.y) >= args.stride / 8) continue;
-        const float factor = own == 0 ? args.scale / total : args.distinct[sample];
-        const Wide pull = (pulls[n] * factor).plus(-args.scale, direction(other, sample, blockIdx.y));
+        const float alone = expf(args.q * cosine * args.sharpness), all = expf(args.q * (logf(args.lambda * total) + args.sharpness));
+        const float factor = own == 0 ? args.scale * all / total : args.distinct[sample];
+        const Wide pull = (pulls[n] * factor).plus(-args.scale * alone, direction(other, sample, blockIdx.y));
         store<HALF>(args.pulls, own * args.size + sample, args.stride, slice_in(blockIdx.y), pull);
         if (own == 0 && slice_in(blockIdx.y) == 0) {
             args.factors[sample] = factor;
-            row_at(args.losses, sample, 3)[2] += (1 - cosine) * args.sharpness + logf(total);
+            row_at(args.losses, sample, 3)[2] += args.q > 0 ? (all - alone) / args.q : (1 - cosine) * args.sharpness + logf(total);
         }
     }
 }

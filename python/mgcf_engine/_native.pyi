@@ -60,8 +60,13 @@ def train(
 ) -> Model: ...
 def resume(run: _Path, keywords: _Keywords, watch: _Watch) -> Model: ...
 def compare(
-    data: _Data, keywords: _Keywords, models: tuple[list[str], list[_Path]], seeds: int, out: _Path, watch: _Watch
+    data: _Data,
+    keywords: _Keywords,
+    rows: tuple[list[str], list[_Path], list[tuple[str, _Given]]],
+    counts: tuple[int, list[int]],
+    out: _Path,
+    watch: _Watch,
 ) -> str: ...
 def sweep(
-    data: _Data, keywords: _Keywords, grid: list[tuple[str, list[str]]], seeds: int, out: _Path, watch: _Watch
+    data: _Data, keywords: _Keywords, grid: list[tuple[str, list[str]]], counts: tuple[int, list[int]], out: _Path, watch: _Watch
 ) -> str: ...

@@ -53,6 +53,7 @@ class TrainOptions(ReadOptions, total=False):
     split_seed: int
     repeats: bool
     no_valid: bool
+    noise: float
     split: str
     split_by: str
     valid_from: date | str | int

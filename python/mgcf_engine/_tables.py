@@ -106,13 +106,16 @@ class Results(Table):
         """The name of the row that a sweep chose on validation."""
 
     def to_numpy(self) -> dict[str, Any]:
-        rows, k = self.record["rows"], self.record["k"]
+        rows = self.record["rows"]
+        metrics = [f"{name}@{k}" for k in self.record["ks"] for name in ("recall", "ndcg")]
         columns = {"name": np.array([row["name"] for row in rows], object)}
         for part in ("valid", "test"):
-            for metric in (f"recall@{k}", f"ndcg@{k}"):
+            for metric in metrics:
                 spreads = [(row["scores"] or {}).get(part, {}).get(metric, {}) for row in rows]
                 for suffix, figure in (("", "mean"), ("_deviation", "deviation")) if any(spreads) else ():
                     columns[f"{part}_{metric}{suffix}"] = np.array([it.get(figure) for it in spreads], float)
+        for figure in ("gain", "p") if self.record["kind"] == "compare" else ():
+            columns |= {f"{figure}_{it}": np.array([row[figure].get(it) for row in rows], float) for it in metrics}
         columns["seconds"] = np.array([row["scores"] and row["scores"]["seconds"]["mean"] for row in rows], float)
         columns["error"] = np.array(
             [next(filter(None, (run["error"] for run in row["runs"])), None) for row in rows], object

@@ -73,12 +73,18 @@ def _study(out: StrPath | None, run: Callable[[StrPath], str]) -> Results:
         return Results(json.loads(run(out or scratch)))
 
 
+def _counts(seeds: int, at: Sequence[int]) -> tuple[int, list[int]]:
+    return count("seeds", seeds), [count("at", it) for it in several(at)]
+
+
 def compare(
     data: Any,
     models: Sequence[str],
     *,
     seeds: int = 3,
     settings_from: StrPath | Sequence[StrPath] = (),
+    lists: Mapping[str, Any] | None = None,
+    at: Sequence[int] = (),
     valid: Any = None,
     test: Any = None,
     items: Any = None,
@@ -88,12 +94,17 @@ def compare(
 ) -> Results:
     """Trains several models over several seeds on one split. The keywords are those of `train`.
 
+    A model can have its own flags and name, as in `"mgcf:preset=best:name=Ours"`. `lists` adds rows from elsewhere: by
+    name, a table or path with the columns user, item, and rank or score. The test is scored at `k` and each of `at`.
     With `out`, the runs and tables are kept there, and the same call goes on where it was stopped. `settings_from`
     names the folders of sweeps, whose chosen settings their models then take.
     """
-    settings, rows = keywords(options, *_ALL), ([text("models", it) for it in several(models)], several(settings_from))
-    given, seeds = _data(data, valid, test, items), count("seeds", seeds)
-    return _study(out, lambda folder: _native.compare(given, settings, rows, seeds, folder, watch(progress, None)))
+    if not isinstance(lists, Mapping | None):
+        raise TypeError(f"lists must be a dict, not {type(lists).__name__}")
+    others = [(text("lists", name), _arrow.rows("lists", table)) for name, table in (lists or {}).items()]
+    rows = [text("models", it) for it in several(models)], several(settings_from), others
+    settings, given, counts = keywords(options, *_ALL), _data(data, valid, test, items), _counts(seeds, at)
+    return _study(out, lambda folder: _native.compare(given, settings, rows, counts, folder, watch(progress, None)))
 
 
 def sweep(
@@ -101,6 +112,7 @@ def sweep(
     grid: Mapping[str, Iterable[object]],
     *,
     seeds: int = 1,
+    at: Sequence[int] = (),
     valid: Any = None,
     test: Any = None,
     items: Any = None,
@@ -112,5 +124,5 @@ def sweep(
     if not isinstance(grid, Mapping):
         raise TypeError(f"grid must be a dict, not {type(grid).__name__}")
     axes = [(name.removesuffix("_"), [text(name, it) for it in several(values)]) for name, values in grid.items()]
-    settings, given, seeds = keywords(options, *_ALL), _data(data, valid, test, items), count("seeds", seeds)
-    return _study(out, lambda folder: _native.sweep(given, settings, axes, seeds, folder, watch(progress, None)))
+    settings, given, counts = keywords(options, *_ALL), _data(data, valid, test, items), _counts(seeds, at)
+    return _study(out, lambda folder: _native.sweep(given, settings, axes, counts, folder, watch(progress, None)))

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use mgcf_engine::data::{DataOptions, InMemory, Source};
-use mgcf_engine::options::Value;
-use mgcf_engine::run::study::{Axis, Comparison, Notice, Study, Sweep};
+use mgcf_engine::run::study::{Axis, Comparison, Contender, Notice, Study, Sweep};
 use mgcf_engine::run::{Request, Run};
 use pyo3::prelude::*;
 
@@ -83,16 +82,16 @@ pub fn compare(
     py: Python<'_>,
     data: Data,
     keywords: Keywords,
-    rows: (Vec<String>, Vec<PathBuf>),
-    seeds: usize,
+    rows: (Vec<String>, Vec<PathBuf>, Vec<(String, Given)>),
+    counts: (usize, Vec<usize>),
     out: PathBuf,
     watch: Watch,
 ) -> PyResult<String> {
-    let (models, settings_from) = rows;
+    let ((models, settings_from, lists), (seeds, lengths)) = (rows, counts);
     call(py, || {
         let (source, tables) = data.source(&keywords)?;
         let model = |name: &String| {
-            Value::parse(name).map_err(|error| error.context(format!("invalid value {name:?} in `models`")))
+            name.parse::<Contender>().map_err(|error| error.context(format!("invalid value {name:?} in `models`")))
         };
         let comparison = Comparison {
             source,
@@ -101,7 +100,12 @@ pub fn compare(
             seeds,
             settings_from,
         };
-        conclude(&comparison.prepare_from(&tables, keywords.get()?)?, &out, &watch)
+        let study = comparison.prepare_from(&tables, keywords.get()?)?.at(&lengths)?;
+        conclude(
+            &lists.iter().try_fold(study, |study, (name, given)| study.with_lists(name, &given.rows()))?,
+            &out,
+            &watch,
+        )
     })
 }
 
@@ -111,15 +115,18 @@ pub fn sweep(
     data: Data,
     keywords: Keywords,
     grid: Vec<(String, Vec<String>)>,
-    seeds: usize,
+    counts: (usize, Vec<usize>),
     out: PathBuf,
     watch: Watch,
 ) -> PyResult<String> {
+    let (seeds, lengths) = counts;
     call(py, || {
         let (source, tables) = data.source(&keywords)?;
         let grid = grid.into_iter().map(|(name, values)| Axis { flag: name.replace('_', "-"), values }).collect();
         conclude(
-            &Sweep { source, settings: keywords.get()?, grid, seeds }.prepare_from(&tables, keywords.get()?)?,
+            &Sweep { source, settings: keywords.get()?, grid, seeds }
+                .prepare_from(&tables, keywords.get()?)?
+                .at(&lengths)?,
             &out,
             &watch,
         )

@@ -161,13 +161,15 @@ pub trait Backend: Memory + Send + Sync + 'static {
     /// The Euclidean length of each row of `dim` values.
     fn lengths(&self, vectors: &Self::Buffer<f32>, dim: usize, lengths: &mut Self::Buffer<f32>) -> Result<()>;
 
-    /// Copies the given `rows` of `vectors`, in order, into the panels of a [`Catalogue`].
+    /// The size of a [`Catalogue`]'s panel of vectors with `dim` values.
+    fn panel_words(dim: usize) -> usize;
+
+    /// Fills the panels of a catalogue, whose bounds are set, with the given `rows` of `vectors`, in order.
     fn arrange(
         &self,
         vectors: &Self::Buffer<f32>,
-        dim: usize,
         rows: &Self::Buffer<u32>,
-        panels: &mut Self::Buffer<f32>,
+        catalogue: &mut Catalogue<Self>,
     ) -> Result<()>;
 
     /// The best items for each query by dot product, summed in the order of the columns.

@@ -174,6 +174,8 @@ pub struct Contrast<'a, M: Memory> {
     pub weight: f32,
     /// τ, at least [`MIN_TEMPERATURE`](super::MIN_TEMPERATURE).
     pub temperature: f32,
+    /// RINCE's q and λ, which take the place of InfoNCE's logarithm.
+    pub rince: Option<[f32; 2]>,
     /// The unweighted loss is added to each sample's third.
     pub losses: &'a mut M::Buffer<[f32; 3]>,
     /// Receives the mean loss's gradients on the directions: B rows for the left side and then B for the right.

@@ -32,10 +32,21 @@ pub struct Catalogue<M: Memory> {
     pub dim: usize,
     /// The item at each position.
     pub items: M::Buffer<u32>,
-    /// panels × dim × [`PANEL`](super::PANEL), padded with zeros.
+    /// The vectors, [`PANEL`](super::PANEL) at a time and padded with zeros, in the back end's own layout.
     pub panels: M::Buffer<f32>,
     /// For each panel, a length that no vector from there on reaches, with room for rounding.
     pub bounds: M::Buffer<f32>,
+}
+
+impl<B: Backend> Catalogue<B> {
+    /// Arranges some `rows` of `vectors`, which are those of the `items`.
+    pub fn new(backend: &B, vectors: &Vectors<B>, rows: &[u32], items: &[u32], bounds: &[f32]) -> Result<Self> {
+        let (dim, panels) = (vectors.dim, backend.zeros(bounds.len() * B::panel_words(vectors.dim))?);
+        let mut catalogue =
+            Self { count: items.len(), dim, items: backend.upload(items)?, panels, bounds: backend.upload(bounds)? };
+        backend.arrange(&vectors.values, &backend.upload(rows)?, &mut catalogue)?;
+        Ok(catalogue)
+    }
 }
 
 /// An item and its score, packed so that the better hit is the larger number: the higher score, and then the lower

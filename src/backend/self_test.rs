@@ -192,6 +192,7 @@ impl<'a, B: Backend> Transcript<'a, B> {
             group: BATCH,
             weight: 1.0,
             temperature: 0.5,
+            rince: None,
             losses: &mut backend.zeros(BATCH)?,
             pulls,
             targets: &mut backend.zeros(2 * BATCH)?,
@@ -208,13 +209,10 @@ impl<'a, B: Backend> Transcript<'a, B> {
         let (values, mut lengths) = (backend.upload(&values)?, backend.zeros(ITEMS)?);
         backend.lengths(&values, DIM, &mut lengths)?;
         self.note("lengths", F32, &lengths)?;
-        let (items, mut panels) = (backend.upload(&Vec::from_iter(0..ITEMS as u32))?, backend.zeros(PANEL * DIM)?);
-        backend.arrange(&values, DIM, &items, &mut panels)?;
-        self.note("arrange", Kind::Exact, &panels)?;
-
+        let (vectors, items) = (Vectors { dim: DIM, values, lengths }, Vec::from_iter(0..ITEMS as u32));
+        let catalogue = Catalogue::new(backend, &vectors, &items, &items, &[8.0])?;
         let (excluded, hits) = (&Lists::upload(backend, seen)?, &mut backend.zeros(USERS * k)?);
-        let catalogue = Catalogue { count: ITEMS, dim: DIM, items, panels, bounds: backend.upload(&[8.0])? };
-        backend.top_k(&Vectors { dim: DIM, values, lengths }, &catalogue, TopK { excluded, k, hits })?;
+        backend.top_k(&vectors, &catalogue, TopK { excluded, k, hits })?;
         self.note("top_k", Kind::Exact, hits)
     }
 }

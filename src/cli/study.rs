@@ -22,13 +22,50 @@ pub struct StudyArgs {
     #[command(flatten, next_help_heading = "Model")]
     pub settings: Flags<Settings>,
     #[command(flatten)]
+    lengths: Lengths,
+    #[command(flatten)]
     pub data: DataArgs,
     #[command(flatten, next_help_heading = "Hardware")]
     pub hardware: Flags<Hardware>,
 }
 
-/// Trains whatever `folder` lacks, and prints the results.
-pub fn finish(study: &Study, folder: &Path, json: bool) -> Result<()> {
+/// Lets `-k` take several lengths.
+struct Lengths(Vec<usize>);
+
+impl clap::Args for Lengths {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let help = "The lengths of the lists that are scored; the first chooses the epoch [default: 20]";
+        command.mut_arg("k", |k| k.value_delimiter(',').value_name("N,N,...").help(help))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for Lengths {
+    /// The settings have read each of them as a number.
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(matches.get_many::<String>("k").into_iter().flatten().flat_map(|text| text.parse()).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|lengths| *self = lengths)
+    }
+}
+
+impl StudyArgs {
+    pub fn settings(&self) -> Settings {
+        Settings { k: self.lengths.0.first().copied(), ..self.settings.0.clone() }
+    }
+
+    /// Trains whatever `folder` lacks, and prints the results.
+    pub fn finish(&self, study: Study, folder: &Path) -> Result<()> {
+        finish(&study.at(&self.lengths.0)?, folder, self.json)
+    }
+}
+
+fn finish(study: &Study, folder: &Path, json: bool) -> Result<()> {
     note(&study.data().report);
     interrupt::catch()?;
     let mut progress = Progress::new()?.without_data();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::run::study::{Axis, Sweep};
 use anyhow::Result;
 
-use super::study::{StudyArgs, finish};
+use super::study::StudyArgs;
 use crate::run::default_folder;
 
 #[derive(clap::Args)]
@@ -26,6 +26,6 @@ pub struct Args {
 pub fn run(Args { grid, seeds, out, study }: Args) -> Result<()> {
     let source = study.data.source()?;
     let folder = out.unwrap_or_else(|| default_folder(&source, &format!("sweep-{}", study.settings.model.name())));
-    let sweep = Sweep { source, settings: study.settings.0, grid, seeds };
-    finish(&sweep.prepare(*study.hardware)?, &folder, study.json)
+    let sweep = Sweep { source, settings: study.settings(), grid, seeds };
+    study.finish(sweep.prepare(*study.hardware)?, &folder)
 }

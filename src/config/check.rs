@@ -56,6 +56,10 @@ impl Settings {
         within("clip", self.clip, 1e-30..=1e30)?;
         within("neighbours", self.neighbours, 1..=1024)?;
         ensure!(
+            self.lambda.is_none() || self.q.is_some() || !self.has_contrast(),
+            "`lambda` belongs to RINCE; the in-batch term is InfoNCE unless `q` is given"
+        );
+        ensure!(
             self.rerank != Some(true) || self.resolve_hops().is_some(),
             "`rerank` reorders the lists of the second stage; use `blend=true`"
         );
@@ -126,8 +130,9 @@ impl Settings {
         if !rince {
             unused.extend(kept.rince_weight.take_if(|weight| *weight != 0.0).map(|_| "rince_weight"));
             unused.extend(kept.temperature.take_if(|_| !contrast).map(|_| "temperature"));
-            unused.extend(kept.q.take().map(|_| "q"));
-            unused.extend(kept.lambda.take().map(|_| "lambda"));
+            let in_batch = contrast && model.is_light();
+            unused.extend(kept.q.take_if(|_| !in_batch).map(|_| "q"));
+            unused.extend(kept.lambda.take_if(|_| !in_batch).map(|_| "lambda"));
         }
         if !contrast {
             unused.extend(kept.contrast_weight.take_if(|weight| *weight != 0.0).map(|_| "contrast_weight"));

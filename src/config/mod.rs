@@ -123,6 +123,8 @@ pub struct InfoNce {
     pub temperature: f64,
     /// The most samples that it sets against each other.
     pub group: usize,
+    /// The q and λ that make it RINCE.
+    pub rince: Option<[f64; 2]>,
 }
 
 /// Adam, on batches.

@@ -81,6 +81,7 @@ impl Settings {
             temperature: self.temperature.unwrap_or(if contrast { preset.temperature } else { RINCE.temperature }),
             q: self.q.unwrap_or(RINCE.q),
             lambda: self.lambda.unwrap_or(RINCE.lambda),
+            robust: contrast && self.q.is_some(),
             contrast_weight: if contrast { self.contrast_weight.unwrap_or(preset.contrast_weight) } else { 0.0 },
             group: self.group.unwrap_or(preset.group),
             dropout: self.dropout.unwrap_or(0.1),

@@ -29,6 +29,9 @@ pub(super) struct Record {
     pub temperature: f64,
     pub q: f64,
     pub lambda: f64,
+    /// Whether the in-batch term takes those two.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub robust: bool,
     #[serde(default)]
     pub contrast_weight: f64,
     #[serde(default)]
@@ -62,7 +65,8 @@ impl From<Record> for Config {
         let Record { model, preset, dim, layers, precision, l2, valid_users, k, seed, refit, .. } = record;
         let Record { batch, draw, lr, decay, epsilon, epochs, patience, eval_every, candidates, window, .. } = record;
         let Record { temperature, q, lambda, group, dropout, clip, neighbours, rerank, .. } = record;
-        let info_nce = InfoNce { weight: record.contrast_weight, temperature, group };
+        let info_nce =
+            InfoNce { weight: record.contrast_weight, temperature, group, rince: record.robust.then_some([q, lambda]) };
         let encoder = match model {
             ModelKind::Mgcf | ModelKind::Mixgcf | ModelKind::Lightgcn => Some(Encoder::LightGcn),
             ModelKind::Ngcf => Some(Encoder::Ngcf),
@@ -102,8 +106,9 @@ impl From<Config> for Record {
         let Stopping { epochs, patience, eval_every } = config.stopping;
         let Rince { weight: rince_weight, temperature, q, lambda } =
             config.rince().unwrap_or(Rince { weight: 0.0, ..RINCE });
-        let InfoNce { weight: contrast_weight, temperature, group } =
-            config.info_nce().unwrap_or(InfoNce { weight: 0.0, temperature, group: 0 });
+        let InfoNce { weight: contrast_weight, temperature, group, rince } =
+            config.info_nce().unwrap_or(InfoNce { weight: 0.0, temperature, group: 0, rince: None });
+        let [q, lambda] = rince.unwrap_or([q, lambda]);
         let (dropout, clip, neighbours) = match config.encoder() {
             Some(Encoder::PinSage { neighbours }) => (0.0, 0.0, neighbours),
             Some(Encoder::Sgl { dropout, .. }) => (dropout, 0.0, 0),
@@ -128,6 +133,7 @@ impl From<Config> for Record {
             temperature,
             q,
             lambda,
+            robust: rince.is_some(),
             contrast_weight,
             group,
             dropout,

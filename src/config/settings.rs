@@ -132,7 +132,7 @@ options! {
         pub rince_weight: Option<f64> = "X",
         /// The temperature of RINCE or InfoNCE
         pub temperature: Option<f64> = "X",
-        /// RINCE's q, up to 1
+        /// RINCE's q, up to 1; given with an in-batch term, it makes that RINCE
         pub q: Option<f64> = "X",
         /// RINCE's lambda, up to 1
         pub lambda: Option<f64> = "X",

@@ -1,22 +1,32 @@
 //! Sets of pairs in compressed sparse rows.
 
+use std::sync::OnceLock;
+
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::Ids;
 
 /// A 0/1 matrix. Each row lists its columns in rising order, without repeats.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Csr {
     columns: usize,
     offsets: Vec<u32>,
     indices: Vec<u32>,
+    /// Those of the columns, once they have been asked for.
+    counts: OnceLock<Vec<u32>>,
+}
+
+impl PartialEq for Csr {
+    fn eq(&self, other: &Self) -> bool {
+        (self.columns, &self.offsets, &self.indices) == (other.columns, &other.offsets, &other.indices)
+    }
 }
 
 impl Csr {
     /// A matrix without pairs.
     pub fn empty(rows: usize, columns: usize) -> Self {
-        Self { columns, offsets: vec![0; rows + 1], indices: Vec::new() }
+        Self { columns, offsets: vec![0; rows + 1], indices: Vec::new(), counts: OnceLock::new() }
     }
 
     /// Collects `(row, column)` pairs that come in any order; repeats count once.
@@ -62,14 +72,14 @@ impl Csr {
             indices[*next as usize] = column;
             *next += 1;
         });
-        Self { columns, offsets, indices }
+        Self { columns, offsets, indices, counts: OnceLock::new() }
     }
 
     /// Takes the two arrays of a matrix, and checks them.
     pub fn from_parts(columns: usize, offsets: Vec<u32>, indices: Vec<u32>) -> Result<Self> {
         let spans = offsets.first() == Some(&0) && offsets.last().map(|&end| end as usize) == Some(indices.len());
         ensure!(spans && offsets.is_sorted(), "the row offsets do not span the pairs");
-        let matrix = Self { columns, offsets, indices };
+        let matrix = Self { columns, offsets, indices, counts: OnceLock::new() };
         let in_order =
             |row: &[u32]| row.is_sorted_by(|a, b| a < b) && row.last().is_none_or(|&last| (last as usize) < columns);
         ensure!((0..matrix.rows()).all(|row| in_order(matrix.row(row))), "a row is out of order or out of range");
@@ -78,7 +88,7 @@ impl Csr {
 
     /// Adds empty columns, up to this many.
     pub(crate) fn widen(&mut self, columns: usize) {
-        self.columns = self.columns.max(columns);
+        (self.columns, self.counts) = (self.columns.max(columns), OnceLock::new());
     }
 
     /// The number of rows.
@@ -129,9 +139,12 @@ impl Csr {
 
     /// The number of pairs in each column.
     pub fn column_counts(&self) -> Vec<u32> {
-        let mut counts = vec![0; self.columns];
-        self.indices.iter().for_each(|&column| counts[column as usize] += 1);
-        counts
+        let count = || {
+            let mut counts = vec![0; self.columns];
+            self.indices.iter().for_each(|&column| counts[column as usize] += 1);
+            counts
+        };
+        self.counts.get_or_init(count).clone()
     }
 
     /// The rows that have a pair.

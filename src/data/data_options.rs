@@ -31,6 +31,8 @@ options! {
         pub split_seed: u64 = "N",
         /// Hold nothing out for validation
         pub no_valid: bool = "",
+        /// To test robustness, give this share of the training pairs a random item that their user lacks
+        pub noise: f64 = "SHARE",
     }
 }
 
@@ -41,6 +43,16 @@ impl DataOptions {
             *self;
         let (shares, fixed_shares) = (self.split.unwrap_or_default(), self.split.is_some());
         let split = Split { shares, fixed_shares, by: self.split_by, seed: self.split_seed, valid_from, test_from };
-        Source { read, min_user_count, min_item_count, max_user_count, repeats, split, no_valid, ..Source::new(data) }
+        Source {
+            read,
+            min_user_count,
+            min_item_count,
+            max_user_count,
+            repeats,
+            split,
+            no_valid,
+            noise: self.noise,
+            ..Source::new(data)
+        }
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::Files;
 use super::read::{Input, Reader, ZERO_LABELS, is_standard_input};
-use super::{Dataset, FileReport, ReadOptions, Rules, Shares, Split, SplitBy, Synth, k_core};
+use super::{Dataset, FileReport, ReadOptions, Rules, Shares, Split, SplitBy, Synth, k_core, noise};
 
 /// Everything that decides a [`Dataset`]: loading an equal source from unchanged files gives an equal result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,9 @@ pub struct Source {
     pub no_valid: bool,
     /// If false, test pairs are pooled with train, which is split 9:1:0.
     pub hold_out_test: bool,
+    /// The share of the training pairs that get a wrong item.
+    #[serde(default)]
+    pub noise: f64,
 }
 
 /// Tables in the place of a source's files.
@@ -75,6 +78,7 @@ impl Source {
             split: Split::default(),
             no_valid: false,
             hold_out_test: true,
+            noise: 0.0,
         }
     }
 
@@ -125,6 +129,7 @@ impl Source {
 
     /// The same, with tables in memory in the place of the files of the data, validation and test.
     pub fn load_with(&self, tables: [Option<&[RecordBatch]>; 3]) -> Result<Dataset> {
+        noise::check(self.noise)?;
         let files = if tables[0].is_some() { self.given_files()? } else { self.files()? };
         let mut parts = files.parts.each_ref().map(|paths| Vec::from_iter(paths.iter().map(|path| Input::File(path))));
         for (part, table) in parts.iter_mut().zip(tables) {
@@ -174,6 +179,7 @@ impl Source {
         for (pooled, part) in [(pooled_valid, "validation"), (pooled_test, "test")] {
             account.extend(pooled.first().map(|_| format!("; the {part} file is pooled with train")));
         }
+        data.corrupt(self.noise, split.seed);
         data.seen = seen.into_pairs()?;
         let Some(path) = &self.items else { return Ok(data) };
         data.with_items(&super::Rows::Path(path.clone()))

@@ -1,6 +1,9 @@
 //! Scoring a recommender on held-out pairs.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::groups::Tally;
 use super::{Groups, Metrics, UserScores};
@@ -15,18 +18,25 @@ pub struct EvalSet<'a> {
     trained: &'a Csr,
     users: Vec<u32>,
     fallback: Option<Popular>,
+    /// Whether the lists of users without a training pair count.
+    ranks_all: bool,
 }
 
 impl<'a> EvalSet<'a> {
     /// Scores every user with a pair in `held_out`. Lists leave out the pairs in `seen`; a user without a pair in
     /// `trained` gets no list, and scores zero. All three have the same rows.
     pub fn new(held_out: &'a Csr, seen: Vec<&'a Csr>, trained: &'a Csr) -> Self {
-        Self { users: held_out.occupied_rows(), held_out, seen, trained, fallback: None }
+        Self { users: held_out.occupied_rows(), held_out, seen, trained, fallback: None, ranks_all: false }
     }
 
     /// Has users without a pair scored on this list.
     pub fn with_fallback(self, fallback: Option<Popular>) -> Self {
         Self { fallback, ..self }
+    }
+
+    /// Has users without a pair scored on the lists that they are given.
+    pub(crate) fn ranking_all(self) -> Self {
+        Self { ranks_all: true, ..self }
     }
 
     /// The same pairs, and at most `count` of the users.
@@ -68,40 +78,45 @@ impl<'a> EvalSet<'a> {
         ks: &[usize],
         rank: impl FnMut(&[u32], &Csr, usize) -> Result<Vec<Hit>>,
     ) -> Result<Option<Metrics>> {
-        Ok(self.score_each(ks, rank, |_, _| Ok(()))?.map(|(metrics, _)| metrics))
+        Ok(self.score_each(ks, rank, |_, _, _| Ok(()))?.map(|(metrics, _)| metrics))
     }
 
-    /// The same, showing `each` every user with their scores at each of `ks`. It also scores some groups apart.
+    /// The same, showing `each` every user with their list and their scores at each of `ks`. It also scores some groups apart.
     pub fn score_each(
         &self,
         ks: &[usize],
         mut rank: impl FnMut(&[u32], &Csr, usize) -> Result<Vec<Hit>>,
-        mut each: impl FnMut(u32, &[UserScores]) -> Result<()>,
+        mut each: impl FnMut(u32, &[Hit], &[UserScores]) -> Result<()>,
     ) -> Result<Option<(Metrics, Groups)>> {
         let mut tally = Tally::new(ks, self.seen.is_empty());
         let items = self.trained.columns();
         let longest = ks.iter().copied().max().unwrap_or(1).min(items).max(1);
-        let (mut sums, mut scores) = (vec![[0.0; 6]; ks.len()], Vec::new());
+        let mut sums = vec![[0.0; 6]; ks.len()];
         let mut best_place = vec![usize::MAX; items];
         for users in self.users.chunks(Self::block(longest)) {
             let excluded = Csr::united_rows(&self.seen, users);
             let hits = rank(users, &excluded, longest)?;
-            for (row, (&user, list)) in users.iter().zip(hits.chunks(longest)).enumerate() {
-                let (had, fallback) = (
-                    self.trained.row(user as usize),
-                    self.fallback.iter().flat_map(|it| it.without(excluded.row(row))),
-                );
-                let list = if had.is_empty() { &fallback.take(longest).collect::<Vec<_>>() } else { list };
-                tally.add(list, had, self.held_out.row(user as usize));
+            let list_of = |(row, (&user, list)): (usize, (&u32, _))| {
+                let is_cold = self.trained.row(user as usize).is_empty() && !self.ranks_all;
+                let fallback = self.fallback.iter().flat_map(|it| it.without(excluded.row(row)));
+                let list: Cow<'_, [Hit]> = if is_cold { fallback.take(longest).collect() } else { Cow::Borrowed(list) };
+                (list, user)
+            };
+            let lists: Vec<_> = users.iter().zip(hits.chunks(longest)).enumerate().map(list_of).collect();
+            let mut all = vec![UserScores::default(); lists.len() * ks.len()];
+            all.par_chunks_mut(ks.len()).zip(&lists).with_min_len(256).for_each(|(scores, (list, user))| {
+                let held_out = self.held_out.row(*user as usize);
+                scores.iter_mut().zip(ks).for_each(|(scores, &k)| *scores = UserScores::new(list, held_out, k));
+            });
+            for (&(ref list, user), scores) in lists.iter().zip(all.chunks(ks.len())) {
+                tally.add(list, scores, self.trained.row(user as usize), self.held_out.row(user as usize));
                 for (place, hit) in list.iter().enumerate().filter(|(_, hit)| !hit.is_empty()) {
                     best_place[hit.item() as usize] = best_place[hit.item() as usize].min(place);
                 }
-                scores.clear();
-                scores.extend(ks.iter().map(|&k| UserScores::new(list, self.held_out.row(user as usize), k)));
-                for (sums, scores) in sums.iter_mut().zip(&scores) {
+                for (sums, scores) in sums.iter_mut().zip(scores) {
                     sums.iter_mut().zip(scores.0).for_each(|(sum, score)| *sum += score);
                 }
-                each(user, &scores)?;
+                each(user, list, scores)?;
             }
         }
         if self.users.is_empty() {

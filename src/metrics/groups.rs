@@ -23,8 +23,8 @@ impl<'a> Tally<'a> {
         Self { ks, repeats, sums: NAMES.map(|_| (0, vec![[0.0; 2]; ks.len()])) }
     }
 
-    /// Counts the list of a user who `had` some items.
-    pub fn add(&mut self, list: &[Hit], had: &[u32], held_out: &[u32]) {
+    /// Counts the list of a user who `had` some items, with its `scores` on all that is held out.
+    pub fn add(&mut self, list: &[Hit], scores: &[UserScores], had: &[u32], held_out: &[u32]) {
         let asked = held_out.iter().filter(|_| self.repeats && !had.is_empty());
         let (again, new): (Vec<u32>, Vec<u32>) = asked.partition(|item| had.binary_search(item).is_ok());
         for (group, wanted) in
@@ -32,8 +32,9 @@ impl<'a> Tally<'a> {
         {
             let (users, sums) = &mut self.sums[group];
             *users += 1;
-            for (sums, &k) in sums.iter_mut().zip(self.ks) {
-                sums.iter_mut().zip(UserScores::new(list, wanted, k).0).for_each(|(sum, score)| *sum += score);
+            for ((sums, &k), &scores) in sums.iter_mut().zip(self.ks).zip(scores) {
+                let scores = if wanted.len() == held_out.len() { scores } else { UserScores::new(list, wanted, k) };
+                sums.iter_mut().zip(scores.0).for_each(|(sum, score)| *sum += score);
             }
         }
     }

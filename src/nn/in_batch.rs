@@ -21,6 +21,7 @@ pub struct InBatch<M: Memory> {
     group: usize,
     weight: f32,
     temperature: f32,
+    rince: Option<[f32; 2]>,
     units: Vec<Units<M>>,
     pulls: Rows<M>,
     targets: M::Buffer<u32>,
@@ -46,6 +47,7 @@ impl<M: Memory> InBatch<M> {
             group: config.optimizer.batch.div_ceil(config.optimizer.batch.div_ceil(term.group)),
             weight: term.weight as f32,
             temperature: term.temperature as f32,
+            rince: term.rince.map(|both| both.map(|value| value as f32)),
             units: (0..views).map(|_| Units::new(memory, size.nodes(), layout)).collect::<Result<_>>()?,
             pulls: Rows::new(memory, entries, layout)?,
             targets: memory.zeros(entries)?,
@@ -70,7 +72,7 @@ impl<B: Backend> InBatch<B> {
         batch: &Batch<B>,
         losses: &mut B::Buffer<[f32; 3]>,
     ) -> Result<()> {
-        let Self { gradients, terms, group, weight, temperature, units, pulls, targets, groups, scratch } = self;
+        let Self { gradients, terms, group, weight, temperature, rince, units, pulls, targets, groups, scratch } = self;
         let (users, nodes) = (views[0].graph.users, views[0].graph.nodes());
         views.iter().zip(&mut *units).try_for_each(|(&view, units)| backend.normalize(view, units))?;
         let side = |member| {
@@ -89,6 +91,7 @@ impl<B: Backend> InBatch<B> {
                 group,
                 weight,
                 temperature,
+                rince: *rince,
                 losses,
                 pulls,
                 targets,

@@ -26,16 +26,14 @@ pub fn catalogue<B: Backend>(
     vectors: &Vectors<B>,
     items: impl Iterator<Item = (u32, u32)>,
 ) -> Result<Catalogue<B>> {
-    let (dim, lengths) = (vectors.dim, backend.read(&vectors.lengths)?);
+    let lengths = backend.read(&vectors.lengths)?;
     ensure!(in_range(&lengths), NotFinite);
     let mut order: Vec<_> = items.map(|(row, item)| (Hit::new(item, lengths[row as usize]), row)).collect();
     order.par_sort_unstable_by(|a, b| b.0.cmp(&a.0));
     // A sum of 512 products is off by at most 512 × 2⁻²⁴ of the product of the lengths.
     let bounds: Vec<f32> = order.iter().step_by(PANEL).map(|(longest, _)| longest.score() * 1.0001).collect();
     let (items, rows): (Vec<u32>, Vec<u32>) = order.into_iter().map(|(hit, row)| (hit.item(), row)).unzip();
-    let mut panels = backend.zeros(items.len().next_multiple_of(PANEL) * dim)?;
-    backend.arrange(&vectors.values, dim, &backend.upload(&rows)?, &mut panels)?;
-    Ok(Catalogue { count: items.len(), dim, items: backend.upload(&items)?, panels, bounds: backend.upload(&bounds)? })
+    Catalogue::new(backend, vectors, &rows, &items, &bounds)
 }
 
 /// `k` hits for each query, as [`FlatIndex::top_k`](super::FlatIndex::top_k) gives them.

@@ -176,15 +176,31 @@ impl<'a> Evaluator<'a> {
         ensure!(!ks.is_empty() && !ks.contains(&0), "lists must be at least one item long");
         let (model, known, eval_set) = (self.model, self.model.users.len() as u32, self.eval_set(1));
         let id = |user: u32| user.checked_sub(known).map_or_else(|| model.users.get(user), |n| self.new_users.get(n));
-        let test = eval_set.score_each(ks, self.ranking(device, model.blend.as_ref(), &proceed)?, |user, scores| {
-            each(id(user), scores)
-        })?;
         let blended = model.blend.is_some() && model.config.trains();
-        let test_unblended =
-            if blended { self.eval_set(0).score(ks, self.ranking(device, None, &proceed)?)? } else { None };
-        let ((test, test_groups), test_popularity) =
-            test.zip(eval_set.popularity(ks)?).context("there are no test pairs")?;
+        let unblended = || self.eval_set(0).score(ks, self.ranking(device, None, &|_, _| Ok(()))?);
+        let (mut test_unblended, mut test_popularity) = (Ok(None), Ok(None));
+        let test = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| {
+                (test_unblended, test_popularity) =
+                    rayon::join(|| if blended { unblended() } else { Ok(None) }, || eval_set.popularity(ks))
+            });
+            eval_set.score_each(ks, self.ranking(device, model.blend.as_ref(), &proceed)?, |user, _, scores| {
+                each(id(user), scores)
+            })
+        })?;
+        let ((test, test_groups), test_popularity) = test.zip(test_popularity?).context("there are no test pairs")?;
+        let test_unblended = test_unblended?;
         Ok(Evaluation { data: self.held_out(), test, test_unblended, test_popularity, test_groups })
+    }
+
+    /// The model's own scores alone, showing `each` what [`EvalSet::score_each`] does.
+    pub(crate) fn score_lists(
+        &self,
+        device: &Device,
+        ks: &[usize],
+        each: impl FnMut(u32, &[Hit], &[UserScores]) -> Result<()>,
+    ) -> Result<Option<(Metrics, Groups)>> {
+        self.eval_set(1).score_each(ks, self.ranking(device, self.model.blend.as_ref(), &|_, _| Ok(()))?, each)
     }
 
     /// The scores of other weights on the model's tables.

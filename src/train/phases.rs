@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Error, Result};
+use rayon::prelude::*;
 
 use super::event::Reporter;
 use super::init::WarmStart;
@@ -34,7 +35,7 @@ pub struct Session<'a> {
     pub progress: Progress,
     /// What the last training gave; empty during training.
     pub embeddings: Arc<Embeddings>,
-    /// What the second stage was fitted with, while the final model can use the same.
+    /// What the second stage is fitted with, from when it is made and while the final model can use the same.
     pub tables: Option<Arc<Tables>>,
     /// When the time in `progress.seconds` was last brought up to date.
     pub counted: Instant,
@@ -54,7 +55,14 @@ impl Session<'_> {
         loop {
             self.progress.phase = match self.progress.phase {
                 Phase::Train if config.trains() => {
-                    self.embeddings = self.train(&data.train, Some(&validation))?.into();
+                    // The tables need no embeddings, and the processor is free while a GPU trains.
+                    let early = matches!(self.device, Device::Cuda(_)) && config.second_stage.is_some();
+                    let (graph, mut tables) = (early.then(|| self.graph(&data, &[&data.train])), None);
+                    let embeddings = rayon::in_place_scope(|scope| {
+                        scope.spawn(|_| tables = graph.map(|graph| tables_of(&graph, None, &data)));
+                        self.train(&data.train, Some(&validation))
+                    });
+                    (self.embeddings, self.tables) = (embeddings?.into(), tables.transpose()?);
                     Phase::FitRanker
                 }
                 Phase::Train => Phase::FitRanker,
@@ -107,6 +115,7 @@ impl Session<'_> {
     fn fit_ranker(&mut self, data: &Dataset, validation: &EvalSet<'_>) -> Result<()> {
         let &mut Self { config, device, reporter, .. } = self;
         if config.second_stage.is_none() || self.progress.choice.is_some() {
+            self.tables = None;
             return Ok(());
         }
         let mut graph = self.graph(data, &[&data.train]);
@@ -116,7 +125,7 @@ impl Session<'_> {
                 .unzip();
             Choice { blend, valid: valid.flatten(), ..Choice::default() }
         } else {
-            graph.tables = Tables::new(&graph, None, data.evidence.catalogue.as_ref().zip(Some(&data.items)))?.into();
+            graph.tables = self.tables.take().map_or_else(|| tables_of(&graph, None, data), Ok)?;
             let earlier = self.warm_start.as_ref().and_then(|start| start.blend.as_ref());
             let choice = ranker::choose(device, &mut graph, validation, earlier, |done, lists| {
                 reporter.ask(Event::Blending { done, lists })
@@ -136,8 +145,7 @@ impl Session<'_> {
             return Ok((blend, kept.unwrap_or_default()));
         };
         let mut graph = self.graph(data, &data.parts()[..1 + usize::from(self.config.refit)]);
-        graph.tables =
-            Tables::new(&graph, Some(&blend), data.evidence.catalogue.as_ref().zip(Some(&data.items)))?.into();
+        graph.tables = tables_of(&graph, Some(&blend), data)?;
         if self.progress.old_hops {
             blend = refit_hops(&graph, &blend)?;
         }
@@ -157,9 +165,9 @@ impl Session<'_> {
         if !model.test.is_empty() {
             let evaluator = Evaluator::new(model)?;
             scores = Some(evaluator.score_watched(device, &[config.k], |_, _| Ok(()), proceed)?);
-            for baseline in &mut baselines {
-                baseline.test = evaluator.score_blend(device, &[config.k], &baseline.blend)?;
-            }
+            baselines.par_iter_mut().try_for_each(|baseline| {
+                evaluator.score_blend(device, &[config.k], &baseline.blend).map(|scores| baseline.test = scores)
+            })?;
         }
 
         self.count_time();
@@ -236,4 +244,8 @@ impl Session<'_> {
     fn count_time(&mut self) {
         self.progress.seconds += std::mem::replace(&mut self.counted, Instant::now()).elapsed().as_secs_f64();
     }
+}
+
+fn tables_of(graph: &EmbeddedGraph, blend: Option<&Blend>, data: &Dataset) -> Result<Arc<Tables>> {
+    Tables::new(graph, blend, data.evidence.catalogue.as_ref().zip(Some(&data.items))).map(Arc::new)
 }

@@ -38,7 +38,7 @@ impl Plan {
         let on_gpu = if config.trains() { Step::<Cuda>::bytes(config, size)? } else { 0 };
         let best = if config.valid_users > 0 && ego <= spill::IN_MEMORY as u64 { ego } else { 0 };
         let scored = (config.valid_users * 4 * config.width()) as u64;
-        let (device, reason) = opening.finish(on_gpu + best + 2 * items + scored + SLACK)?;
+        let (device, reason) = opening.finish(on_gpu + best + 3 * items + 2 * scored + SLACK)?;
         let training = match device {
             _ if !config.trains() => 0,
             // The model's embeddings take the place of Adam's moments at the end.

@@ -84,12 +84,13 @@ fn no_kernel_spills_on_any_architecture() {
 
 #[test]
 fn screening_changes_no_list() -> Result<()> {
-    ranking::screening_changes_no_list(&Device::Cpu(Cpu::new()?))
+    Cpu::all().into_iter().try_for_each(|cpu| ranking::screening_changes_no_list(&Device::Cpu(cpu)))
 }
 
 #[test]
 #[ignore = "needs a CUDA driver"]
 fn cuda_ranks_exactly_as_the_cpu_does() -> Result<()> {
+    ranking::screening_changes_no_list(&Device::Cuda(Cuda::open_untested(0)?))?;
     ranking::two_devices_agree_bit_for_bit([Device::Cuda(Cuda::open_untested(0)?), Device::Cpu(Cpu::new()?)])
 }
 

@@ -103,10 +103,13 @@ pub fn dense_layers_and_dropout_match(backend: &impl Backend) -> Result<()> {
 }
 
 pub fn contrast_matches_in_groups_of_any_size(backend: &impl Backend) -> Result<()> {
-    at_every_shape(backend, |scene| checks::contrast(scene, 5).and(checks::contrast(scene, 100)).map(drop))?;
+    at_every_shape(backend, |scene| {
+        let cases = [(5, None), (100, None), (100, Some([0.3, 0.025]))];
+        cases.into_iter().try_for_each(|(group, rince)| checks::contrast(scene, group, rince).map(drop))
+    })?;
     // A group of several bands.
     let (pairs, shape) = (skewed(400, 500, 1), Shape { batch: 600, ..shapes().nth(3).unwrap() });
-    checks::contrast(&Scene::new(backend, &pairs, shape)?, 550).map(drop)
+    checks::contrast(&Scene::new(backend, &pairs, shape)?, 550, None).map(drop)
 }
 
 pub fn grouping_is_a_stable_sort(backend: &impl Backend) -> Result<()> {

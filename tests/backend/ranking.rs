@@ -1,6 +1,7 @@
 //! Top-K.
 
 use anyhow::Result;
+use mgcf_engine::backend::cpu::Cpu;
 use mgcf_engine::backend::{Backend, Device};
 use mgcf_engine::data::Csr;
 use mgcf_engine::error::NotFinite;
@@ -50,7 +51,7 @@ pub fn vectors_that_are_not_finite_are_refused(backend: &impl Backend) -> Result
     Ok(())
 }
 
-/// On the CPU, many queries are screened in 8 bits, and one alone is not.
+/// A GPU screens in 16 bits, and the CPU screens many queries in 8. One alone on the CPU is not screened.
 pub fn screening_changes_no_list(device: &Device) -> Result<()> {
     // Nearly parallel items differ by far less than 8 bits can tell; the last case has one column that dwarfs the rest.
     for (dim, scale, shared, spike) in
@@ -60,12 +61,14 @@ pub fn screening_changes_no_list(device: &Device) -> Result<()> {
             let value = |(at, value): (usize, f32)| scale * (value + shared) * if at % dim == 0 { spike } else { 1.0 };
             values.into_iter().enumerate().map(value).collect::<Vec<_>>()
         };
-        let (queries, items) = (shaped(vectors(1, 400, dim, 2.0), 0.0), shaped(vectors(2, 1500, dim, 1.0), shared));
-        let ranker = FlatIndex::new(device, &items, dim, &(0..1500).collect::<Vec<_>>())?;
+        let (queries, items) = (shaped(vectors(1, 100, dim, 2.0), 0.0), shaped(vectors(2, 1500, dim, 1.0), shared));
+        let index = |device| FlatIndex::new(device, &items, dim, &(0..1500).collect::<Vec<_>>());
+        let cpu = if matches!(device, Device::Cpu(_)) { device.clone() } else { Device::Cpu(Cpu::new()?) };
+        let (ranker, exact) = (index(device)?, index(&cpu)?);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
-        let together = pool.install(|| ranker.top_k(&queries, &Csr::empty(400, 1500), 3))?;
+        let together = pool.install(|| ranker.top_k(&queries, &Csr::empty(100, 1500), 3))?;
         for (query, list) in queries.chunks(dim).zip(together.chunks(3)) {
-            assert_eq!(list, ranker.top_k(query, &Csr::empty(1, 1500), 3)?, "{dim} dimensions");
+            assert_eq!(list, exact.top_k(query, &Csr::empty(1, 1500), 3)?, "{dim} dimensions");
         }
     }
     Ok(())

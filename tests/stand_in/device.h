@@ -1,6 +1,7 @@
 // Lets g++ compile the kernels unchanged: CUDA's built-in variables and functions, on the fibers of threads.cpp.
 #pragma once
 #include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
@@ -61,6 +62,7 @@ inline unsigned __ballot_sync(unsigned mask, int vote, AT_LINE) {
 }
 
 inline int __any_sync(unsigned mask, int vote, AT_LINE) { return __ballot_sync(mask, vote, line) != 0; }
+inline int __all_sync(unsigned mask, int vote, AT_LINE) { return __ballot_sync(mask, vote, line) == ~0u; }
 
 // One thread runs at a time, so plain arithmetic is atomic.
 inline unsigned atomicAdd(unsigned* at, unsigned value) { return (*at += value) - value; }
@@ -80,5 +82,6 @@ inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, b
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }

@@ -114,7 +114,7 @@ fn stand_in_with_an_idle_kernel_fails_the_self_test_by_name() {
     };
     assert!(devices("").contains("passed its self-test") && devices("").contains("for compute capability 7."));
     let kernels = "sample mark scale propagate select pool normalize normalize_backward loss group tick dropout \
-                   clip dense dense_inputs dense_weights adam contrast lengths arrange";
+                   clip dense dense_inputs dense_weights adam contrast lengths top_k";
     for kernel in kernels.split(' ') {
         let listed = devices(&format!("idle:{kernel}"));
         assert!(listed.contains("unusable") && listed.contains(&format!("{kernel:?}")), "{kernel}: {listed}");

@@ -241,8 +241,12 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn arrange(&self, vectors: &Buffer<f32>, dim: usize, rows: &Buffer<u32>, panels: &mut Buffer<f32>) -> Result<()> {
-        catalogue::arrange(vectors, dim, rows, panels);
+    fn panel_words(dim: usize) -> usize {
+        dim * super::PANEL
+    }
+
+    fn arrange(&self, vectors: &Buffer<f32>, rows: &Buffer<u32>, catalogue: &mut Catalogue<Self>) -> Result<()> {
+        catalogue::arrange(vectors, catalogue.dim, rows, &mut catalogue.panels);
         Ok(())
     }
 

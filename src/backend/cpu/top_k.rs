@@ -7,13 +7,16 @@ use rayon::prelude::*;
 
 use super::Cpu;
 #[cfg(target_arch = "x86_64")]
-use super::screen::{Rounded, Screen};
+use super::screen::{self, GROUPS, Passed, Rounded, Screen};
 use crate::backend::{Catalogue, Hit, Lists, PANEL, TopK, Vectors};
 
 /// The queries that share a pass over the catalogue.
 const QUERIES: usize = 384;
 /// The queries that share a pass over a panel.
 const TILE: usize = 6;
+/// Most groups of items would pass a screen until this many for each place in a list have been seen.
+#[cfg(target_arch = "x86_64")]
+const UNSCREENED: usize = 32;
 
 /// A query's best hits so far, as a heap with the worst first. Empty places are the worst of all.
 struct Best<'a> {
@@ -78,34 +81,38 @@ pub fn top_k(cpu: &Cpu, queries: &Vectors<Cpu>, catalogue: &Catalogue<Cpu>, op: 
                 norm: lengths[chunk * run + n],
                 best: Best::new(heap, excluded, chunk * run + n),
                 #[cfg(target_arch = "x86_64")]
-                rounded: Rounded::new(vector, lengths[chunk * run + n]),
+                rounded: Rounded::new(vector, lengths[chunk * run + n], cpu.level.as_avx512().is_none()),
             })
             .collect();
-        let mut chosen = Vec::new();
+        let all = Vec::from_iter(0..open.len());
         #[cfg(target_arch = "x86_64")]
-        let mut screen = Screen::default();
+        let (mut screen, mut chosen) = (Screen::default(), [[0; QUERIES]; GROUPS]);
         let panels = catalogue.panels.chunks(dim * PANEL).zip(catalogue.items.chunks(PANEL));
-        for ((panel, items), bound) in panels.zip(&*catalogue.bounds) {
-            open.extract_if(.., |query| query.norm * bound < query.best.threshold())
-                .for_each(|query| query.best.finish());
-            chosen.clear();
-            chosen.extend(0..open.len());
+        for (n, ((panel, items), &bound)) in panels.zip(&*catalogue.bounds).enumerate() {
+            if n % 4 == 0 {
+                open.extract_if(.., |query| query.norm * bound < query.best.threshold())
+                    .for_each(|query| query.best.finish());
+            }
             #[cfg(target_arch = "x86_64")]
-            if let Some(simd) = cpu.level.as_avx512().filter(|_| open.len() >= 2 * TILE) {
-                simd.vectorize(
-                    #[inline(always)]
-                    || {
-                        screen.load(simd, panel, *bound);
-                        keep_promising(simd, &screen, &open, &mut chosen);
-                    },
-                );
+            if open.len() >= 2 * TILE
+                && n * PANEL >= UNSCREENED * k
+                && let Some(counts) = promising(cpu, &mut screen, (panel, bound), &open, &mut chosen)
+            {
+                dispatch!(cpu.level, simd => for (group, (chosen, count)) in chosen.iter().zip(counts).enumerate() {
+                    for tile in chosen[..count].chunks(TILE) {
+                        multiply::<_, 1>(simd, &mut open, tile, (panel, items), 16 * group);
+                    }
+                });
+                continue;
             }
             // Only AVX-512 has the registers for a whole panel's sums.
-            dispatch!(cpu.level, simd => for tile in chosen.chunks(TILE) {
+            dispatch!(cpu.level, simd => for tile in all[..open.len()].chunks(TILE) {
                 if lanes(simd) == 16 {
-                    multiply::<_, 4>(simd, &mut open, tile, panel, items);
+                    multiply::<_, 4>(simd, &mut open, tile, (panel, items), 0);
                 } else {
-                    multiply::<_, 1>(simd, &mut open, tile, panel, items);
+                    for first in (0..PANEL).step_by(16) {
+                        multiply::<_, 1>(simd, &mut open, tile, (panel, items), first);
+                    }
                 }
             });
         }
@@ -113,19 +120,46 @@ pub fn top_k(cpu: &Cpu, queries: &Vectors<Cpu>, catalogue: &Catalogue<Cpu>, op: 
     });
 }
 
-/// Leaves in `chosen`, which has a place for each query, those whose lists the screened panel could enter.
+/// Lists, for each group of a panel's items, the queries whose lists it could enter, and returns their numbers.
+/// `None` if the processor cannot screen.
 #[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn keep_promising(simd: fearless_simd::Avx512, screen: &Screen, open: &[Query<'_>], chosen: &mut Vec<usize>) {
-    let mut passed = 0;
-    for (tile, first) in open.chunks(TILE).zip((0..).step_by(TILE)) {
-        let queries = std::array::from_fn::<_, TILE, _>(|n| &tile[n.min(tile.len() - 1)].rounded);
-        for ((query, ceiling), n) in tile.iter().zip(screen.ceilings(simd, queries)).zip(first..) {
-            chosen[passed] = n;
-            passed += usize::from(ceiling >= query.best.threshold());
+fn promising(
+    cpu: &Cpu,
+    screen: &mut Screen,
+    (panel, bound): (&[f32], f32),
+    open: &[Query<'_>],
+    chosen: &mut [[usize; QUERIES]; GROUPS],
+) -> Option<[usize; GROUPS]> {
+    #[inline(always)]
+    fn list(
+        screen: &Screen,
+        open: &[Query<'_>],
+        chosen: &mut [[usize; QUERIES]; GROUPS],
+        kernel: impl Fn([&Rounded; TILE], [i32; TILE]) -> Passed,
+    ) -> [usize; GROUPS] {
+        let mut counts = [0; GROUPS];
+        for (tile, first) in open.chunks(TILE).zip((0..).step_by(TILE)) {
+            let (mut queries, mut least) = ([&tile[0].rounded; TILE], [0; TILE]);
+            for (n, query) in tile.iter().enumerate() {
+                (queries[n], least[n]) = (&query.rounded, screen.least(&query.rounded, query.best.threshold()));
+            }
+            for (&passed, n) in kernel(queries, least)[..tile.len()].iter().zip(first..) {
+                for group in 0..GROUPS {
+                    chosen[group][counts[group]] = n;
+                    counts[group] += (passed >> group & 1) as usize;
+                }
+            }
         }
+        counts
     }
-    chosen.truncate(passed);
+    let (wide, narrow) = (cpu.level.as_avx512(), cpu.level.as_avx2()?);
+    Some(dispatch!(cpu.level, simd => {
+        screen.load(simd, panel, bound, wide.is_none());
+        match wide {
+            Some(wide) => list(screen, open, chosen, |queries, least| screen::wide(wide, screen, queries, least)),
+            None => list(screen, open, chosen, |queries, least| screen::narrow(narrow, screen, queries, least)),
+        }
+    }))
 }
 
 #[inline(always)]
@@ -133,33 +167,37 @@ fn lanes<S: Simd>(_: S) -> usize {
     S::f32s::LEN
 }
 
-/// Scores the up to [`TILE`] queries that `tile` names against a panel, `16 × N` items at a time.
+/// Scores the up to [`TILE`] queries that `tile` names against `16 × N` items of a panel, from the `first` on.
 #[inline(always)]
-fn multiply<S: Simd, const N: usize>(simd: S, open: &mut [Query<'_>], tile: &[usize], panel: &[f32], items: &[u32]) {
+fn multiply<S: Simd, const N: usize>(
+    simd: S,
+    open: &mut [Query<'_>],
+    tile: &[usize],
+    (panel, items): (&[f32], &[u32]),
+    first: usize,
+) {
     let columns = panel.as_chunks::<PANEL>().0;
     let vectors: [&[f32]; TILE] = std::array::from_fn(|n| &open[tile[n.min(tile.len() - 1)]].vector[..columns.len()]);
-    for first in (0..PANEL).step_by(16 * N) {
-        let mut sums = [[f32x16::splat(simd, 0.0); N]; TILE];
-        for (at, column) in columns.iter().enumerate() {
-            for (sums, vector) in sums.iter_mut().zip(vectors) {
-                for (n, sum) in sums.iter_mut().enumerate() {
-                    *sum = f32x16::from_slice(simd, &column[first + 16 * n..][..16]).mul_add(vector[at], *sum);
-                }
+    let mut sums = [[f32x16::splat(simd, 0.0); N]; TILE];
+    for (at, column) in columns.iter().enumerate() {
+        for (sums, vector) in sums.iter_mut().zip(vectors) {
+            for (n, sum) in sums.iter_mut().enumerate() {
+                *sum = f32x16::from_slice(simd, &column[first + 16 * n..][..16]).mul_add(vector[at], *sum);
             }
         }
-        let scores = sums;
-        for (&query, scores) in tile.iter().zip(&scores) {
-            let query = &mut open[query];
-            let mut passed = 0;
-            for (n, scores) in scores.iter().enumerate() {
-                passed |= scores.simd_ge(query.best.threshold()).to_bitmask() << (16 * n);
-            }
-            while passed != 0 {
-                let lane = passed.trailing_zeros() as usize;
-                passed &= passed - 1;
-                if let Some(&item) = items.get(first + lane) {
-                    query.best.offer(item, scores[lane / 16][lane % 16]);
-                }
+    }
+    let scores = sums;
+    for (&query, scores) in tile.iter().zip(&scores) {
+        let query = &mut open[query];
+        let mut passed = 0;
+        for (n, scores) in scores.iter().enumerate() {
+            passed |= scores.simd_ge(query.best.threshold()).to_bitmask() << (16 * n);
+        }
+        while passed != 0 {
+            let lane = passed.trailing_zeros() as usize;
+            passed &= passed - 1;
+            if let Some(&item) = items.get(first + lane) {
+                query.best.offer(item, scores[lane / 16][lane % 16]);
             }
         }
     }

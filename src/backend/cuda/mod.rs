@@ -215,8 +215,12 @@ impl Backend for Cuda {
         catalogue::lengths(self, vectors, dim, lengths)
     }
 
-    fn arrange(&self, vectors: &Buffer<f32>, dim: usize, rows: &Buffer<u32>, panels: &mut Buffer<f32>) -> Result<()> {
-        catalogue::arrange(self, vectors, dim, rows, panels)
+    fn panel_words(dim: usize) -> usize {
+        catalogue::panel_words(dim)
+    }
+
+    fn arrange(&self, vectors: &Buffer<f32>, rows: &Buffer<u32>, catalogue: &mut Catalogue<Self>) -> Result<()> {
+        catalogue::arrange(self, vectors, rows, catalogue)
     }
 
     fn top_k(&self, queries: &Vectors<Self>, catalogue: &Catalogue<Self>, op: TopK<'_, Self>) -> Result<()> {

@@ -78,7 +78,7 @@ fn is_id_name(label: &[u8]) -> bool {
 }
 
 /// The header, if there is one, and the rows below it.
-fn read_rows(given: &super::Rows, items: &Ids) -> Result<(Option<Row>, Vec<Row>)> {
+pub(super) fn read_rows(given: &super::Rows, items: &Ids) -> Result<(Option<Row>, Vec<Row>)> {
     let mut rows = Vec::new();
     let mut keep = |row: &Row| {
         rows.push(row.clone());

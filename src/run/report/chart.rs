@@ -1,4 +1,4 @@
-//! Line charts over epochs or time, as inline SVG.
+//! Line charts over epochs, time or a setting, as inline SVG.
 
 use maud::{Markup, html};
 
@@ -21,12 +21,14 @@ pub struct Series {
 }
 
 /// What runs across a chart.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Across {
     /// Epochs up to this one.
     Epochs(usize),
     /// Training time, up to the last point.
     Seconds,
+    /// A setting, whose values lie at 1, 2 and so on.
+    Values(String, Vec<String>),
 }
 
 pub struct Chart {
@@ -49,18 +51,30 @@ impl Chart {
         let (low, high) = (values.clone().reduce(f64::min).unwrap_or(0.0), values.reduce(f64::max).unwrap_or(0.0));
         // A flat line gets some room above and below.
         let room = if high - low > high.abs() * 1e-6 { 0.0 } else { (high.abs() * 0.05).max(1e-3) };
-        let (unit, end, least_step) = match self.across {
-            Across::Epochs(last) => ("epoch", last.max(1) as f64, 1.0),
+        let (unit, end, least_step) = match &self.across {
+            Across::Epochs(last) => ("epoch", *last.max(&1) as f64, 1.0),
+            Across::Values(name, values) => (name.as_str(), values.len() as f64 + 1.0, 1.0),
             Across::Seconds => ("seconds of training", points.map(|&(x, _)| x).fold(1e-3, f64::max), 0.0),
         };
         let across = Axis::new(0.0, end, least_step, [LEFT, RIGHT]);
         let up = Axis::new(low - room, high + room, 0.0, [BOTTOM, TOP]);
         let place = |&(x, value): &(f64, f64)| (across.place(x), up.place(value));
         let crowded = self.series.iter().map(|series| series.lines.len()).sum::<usize>() > 3;
-        let dotted = |line: &[(f64, f64)]| line.len() <= if crowded { 1 } else { MOST_DOTS } && line[0].0 > 0.0;
-        let hint = |&(x, value): &(f64, f64)| match self.across {
+        let dotted = |line: &[(f64, f64)]| {
+            line.len() <= if crowded && !matches!(self.across, Across::Values(..)) { 1 } else { MOST_DOTS }
+                && line[0].0 > 0.0
+        };
+        let hint = |&(x, value): &(f64, f64)| match &self.across {
+            Across::Values(name, values) => format!("{name} {}: {value:.4}", values[x as usize - 1]),
             Across::Epochs(_) => format!("epoch {x}: {value:.4}"),
             Across::Seconds => format!("{x:.2} s: {value:.4}"),
+        };
+        let ticks: Vec<_> = match &self.across {
+            Across::Values(_, values) => {
+                let ticks = (1..).map(|at| across.place(at.into())).zip(values.iter().cloned());
+                ticks.step_by(values.len().div_ceil(8).max(1)).collect()
+            }
+            _ => across.ticks().collect(),
         };
         html! {
             figure {
@@ -70,7 +84,7 @@ impl Chart {
                         line.grid x1=(LEFT) x2=(RIGHT) y1=(y) y2=(y) {}
                         text x=(LEFT - 6.0) y=(y) dy="4" text-anchor="end" { (label) }
                     }
-                    @for (x, label) in across.ticks() { text x=(x) y=(BOTTOM + 16.0) text-anchor="middle" { (label) } }
+                    @for (x, label) in ticks { text x=(x) y=(BOTTOM + 16.0) text-anchor="middle" { (label) } }
                     text x=((LEFT + RIGHT) / 2.0) y=(BOTTOM + 34.0) text-anchor="middle" { (unit) }
                     @if let Some(x) = self.best.map(|best| across.place(best as f64)) {
                         line.best x1=(x) x2=(x) y1=(TOP) y2=(BOTTOM) {}

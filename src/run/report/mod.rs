@@ -100,7 +100,7 @@ fn charts(summary: &Summary) -> Vec<Chart> {
     let line = |name: &str, points, dashed| Series { name: name.into(), lines: vec![points], dashed };
     let loss = |epochs| points(epochs, &|epoch| Some(epoch.loss));
     let series = vec![line("train", loss(&summary.epochs), false), line("refit", loss(&summary.refit_epochs), true)];
-    let mut charts = vec![Chart { title: "Loss".into(), across, best, series }];
+    let mut charts = vec![Chart { title: "Loss".into(), across: across.clone(), best, series }];
     if best.is_some() {
         let curve = |metric: &str| {
             let name = format!("{metric}@{}", summary.config.k);
@@ -109,7 +109,7 @@ fn charts(summary: &Summary) -> Vec<Chart> {
             let level = level.into_iter().flat_map(|&level| [(0.0, level), (epochs as f64, level)]).collect();
             let learned = if summary.blend.is_some() { "unblended" } else { "model" };
             let series = vec![line(learned, model, false), line("most popular", level, true)];
-            Chart { title: format!("Validation {name}"), across, best, series }
+            Chart { title: format!("Validation {name}"), across: across.clone(), best, series }
         };
         charts.extend(["recall", "ndcg"].map(curve));
     }

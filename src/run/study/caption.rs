@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
-
 use super::plan::{Kind, Study};
 use super::{Results, Row};
 use crate::data::spelling::printable;
@@ -11,7 +9,7 @@ use crate::run::report::{n, source};
 use crate::train::Summary;
 
 /// One line of plain text.
-pub fn write(study: &Study, results: &Results, summaries: &[Result<Summary>]) -> String {
+pub fn write(study: &Study, results: &Results, finished: &[Summary], remarks: Vec<String>) -> String {
     let data = &results.data;
     let mut sentences = vec![format!(
         "{}: {} users and {} items, with {} training, {} validation and {} test pairs ({}).",
@@ -27,12 +25,12 @@ pub fn write(study: &Study, results: &Results, summaries: &[Result<Summary>]) ->
     sentences.extend(protocol(study));
 
     let describe = |run: &Summary| format!("{} ({}; CPU threads: {})", run.device, run.device_name, run.threads);
-    let devices = Vec::from_iter(summaries.iter().flatten().map(describe).collect::<BTreeSet<_>>());
+    let devices = Vec::from_iter(finished.iter().map(describe).collect::<BTreeSet<_>>());
     if !devices.is_empty() {
         sentences.push(format!("Time is that of all epochs, without evaluation, on {}.", devices.join(" and ")));
     }
     sentences.extend(settings(results));
-    sentences.extend(study.remarks.iter().cloned());
+    sentences.extend(remarks);
     let failed = results.failures().count();
     if failed > 0 {
         sentences.push(format!(
@@ -45,8 +43,8 @@ pub fn write(study: &Study, results: &Results, summaries: &[Result<Summary>]) ->
 
 /// What was studied, on what.
 pub fn title(results: &Results) -> String {
-    match (results.kind, results.rows.first()) {
-        (Kind::Sweep, Some(row)) => format!("Sweep of {} on {}", row.model.name(), source(&results.data)),
+    match (results.kind, results.rows.first().and_then(|row| row.model)) {
+        (Kind::Sweep, Some(model)) => format!("Sweep of {} on {}", model.name(), source(&results.data)),
         _ => format!("Comparison on {}", source(&results.data)),
     }
 }
@@ -69,10 +67,15 @@ fn protocol(study: &Study) -> Vec<String> {
         sentences.push("Each model is then trained again on train plus validation, for that many epochs.".into());
     }
     if data.test > 0 {
-        sentences.push("The test ranks all trained items but the user's training and validation items.".into());
+        let but = if study.data.evidence.rules.repeats { "" } else { " but the user's training and validation items" };
+        sentences.push(format!("The test ranks all trained items{but}."));
     }
     sentences.push(match study.kind {
-        Kind::Compare => "Gain is over the best mean of the other models.".into(),
+        Kind::Compare => {
+            "The best mean is bold. Gain is over the best mean of the other rows, and p is of a two-sided paired \
+                          t-test against that row, on each user's mean over seeds."
+                .into()
+        }
         Kind::Sweep => format!("The row is chosen on mean validation Recall@{k}; test scores play no part."),
     });
     sentences
@@ -80,9 +83,12 @@ fn protocol(study: &Study) -> Vec<String> {
 
 /// The settings that all rows share, and then each row's own.
 fn settings(results: &Results) -> Vec<String> {
-    let rows = &results.rows;
+    let rows = Vec::from_iter(results.rows.iter().filter(|row| !row.runs.is_empty()));
+    let trains = |row: &&Row| row.model.is_some_and(|model| model.trains());
+    let rows =
+        if rows.iter().copied().any(|row| trains(&row)) { rows.into_iter().filter(trains).collect() } else { rows };
     let shared = |name: &String| rows.iter().all(|row| row.settings.get(name) == rows[0].settings.get(name));
-    let mut sentences = vec![format!("Settings: {}.", listed(&rows[0], shared))];
+    let mut sentences = vec![format!("Settings: {}.", listed(rows[0], shared))];
     if results.kind == Kind::Sweep {
         let varied: Vec<_> = rows[0].settings.keys().filter(|name| !shared(name)).map(String::as_str).collect();
         sentences.extend((!varied.is_empty()).then(|| format!("Varied by row: {}.", varied.join(", "))));

@@ -17,10 +17,10 @@ impl Results {
             rows().map(|row| guarded(&row.map_or(popular.into(), of))).collect()
         };
         let mut columns = vec![("name".to_owned(), text(&|row| row.name.clone(), POPULAR))];
-        for column in self.columns() {
+        for column in self.columns(&self.ks).into_iter().chain(self.breakdown()) {
             let figures = || column.figures.iter().copied();
             columns.push((column.key.clone(), figures().map(|one| number(one.map(|one| one.mean))).collect()));
-            if column.form != Form::Gain {
+            if matches!(column.form, Form::Decimals(_)) {
                 let deviations = figures().map(|one| number(one.and_then(|one| one.deviation)));
                 columns.push((format!("{}_deviation", column.key), deviations.collect()));
             }

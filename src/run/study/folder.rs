@@ -58,7 +58,7 @@ impl Study {
                 }
             }
             for entry in &self.entries {
-                for &seed in &self.seeds {
+                for &seed in self.seeds_of(entry) {
                     let run = path.join(entry.folder(seed));
                     // A run that cannot be read fails in its turn, and does not hold up the others.
                     if let Ok(Some(found)) = Run::begun_with(&run) {

@@ -13,10 +13,14 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod breakdown;
 mod caption;
 mod compare;
+mod contender;
 mod csv;
 mod folder;
+mod lists;
+mod markup;
 mod page;
 mod plan;
 mod results;
@@ -25,7 +29,9 @@ pub(crate) mod settings;
 mod sweep;
 mod table;
 
+pub use breakdown::Stratum;
 pub use compare::Comparison;
+pub use contender::Contender;
 pub use plan::{Kind, MAX_RUNS, Study};
 pub use results::{Outcome, Results, Row, Scores, Spread, Trial};
 pub use run::Notice;

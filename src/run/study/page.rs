@@ -1,4 +1,4 @@
-//! A study's `report.html`: the table, and validation curves against training time.
+//! A study's `report.html`: the table, a sweep's score against each setting, and validation curves against training time.
 
 use maud::html;
 
@@ -7,20 +7,27 @@ use crate::run::report::chart::{Across, COLOURS, Chart, Series};
 use crate::run::report::{data, page};
 
 pub fn render(results: &Results) -> String {
-    let cells = results.cells();
-    let ranked = results.by_validation();
+    let ranked =
+        Vec::from_iter(results.by_validation().into_iter().filter(|row| row.model.is_some_and(|model| model.trains())));
     let drawn = &ranked[..ranked.len().min(COLOURS)];
     let body = html! {
-        table.results {
-            tr { @for title in &cells[0] { th { (title) } } }
-            @for (index, line) in cells[1..].iter().enumerate() {
-                tr.chosen[results.rows.get(index).is_some_and(|row| results.is_chosen(row))] {
-                    th { (line[0]) }
-                    @for cell in &line[1..] { td { (cell) } }
+        @for table in results.tables() {
+            table.results {
+                tr { @for (title, _) in &table.lines[0] { th { (title) } } }
+                @for (index, line) in table.lines[1..].iter().enumerate() {
+                    tr.chosen[results.rows.get(index).is_some_and(|row| results.is_chosen(row))] {
+                        th { (line[0].0) }
+                        @for (text, is_bold) in &line[1..] { td { @if *is_bold { strong { (text) } } @else { (text) } } }
+                    }
                 }
             }
+            p.note { (table.caption) }
         }
-        p.note { (results.caption) }
+        @if results.chosen.is_some() {
+            h2 { "Validation against each setting" }
+            div.columns { @for flag in &results.grid { (against(results, flag).render()) } }
+            p.note { "Means over seeds, with one line for each of the best combinations of the other settings." }
+        }
         @if results.failures().next().is_some() {
             h2 { "Failed runs" }
             @for run in results.failures() {
@@ -51,4 +58,26 @@ fn chart(rows: &[&Row], title: String, key: &str) -> Chart {
         Series { name: row.name.clone(), lines: lines.collect(), dashed: false }
     };
     Chart { title, across: Across::Seconds, best: None, series: rows.iter().map(series).collect() }
+}
+
+/// Mean validation recall against the values of one flag.
+fn against(results: &Results, flag: &str) -> Chart {
+    let mut values: Vec<String> = Vec::new();
+    for value in results.rows.iter().filter_map(|row| row.settings.get(flag)) {
+        values.extend((!values.contains(value)).then(|| value.clone()));
+    }
+    values.sort_by(|a, b| a.parse::<f64>().unwrap_or(0.0).total_cmp(&b.parse().unwrap_or(0.0)));
+    let ([(title, key), _], mut series) = (results.metrics(), Vec::<Series>::new());
+    for row in results.by_validation() {
+        let name = caption::listed(row, |name| name != flag && results.grid.contains(name));
+        let name = if name.is_empty() { row.model.map_or("", |model| model.name()).into() } else { name };
+        let at = series.iter().position(|series| series.name == name).unwrap_or(series.len());
+        series.extend((at == series.len()).then(|| Series { name, lines: vec![Vec::new()], dashed: false }));
+        let place = values.iter().position(|value| row.settings.get(flag) == Some(value));
+        series[at].lines[0]
+            .extend(place.zip(row.scores.as_ref()).map(|(place, it)| (place as f64 + 1.0, it.valid[&key].mean)));
+        series[at].lines[0].sort_by(|a, b| a.0.total_cmp(&b.0));
+    }
+    series.truncate(COLOURS);
+    Chart { title: format!("{title} against {flag}"), across: Across::Values(flag.into(), values), best: None, series }
 }

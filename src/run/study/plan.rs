@@ -1,10 +1,11 @@
 //! A study that has passed its checks and read its data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::lists::GivenLists;
 use super::settings;
 use crate::config::{Config, Settings};
 use crate::data::{Dataset, InMemory, Source};
@@ -53,6 +54,12 @@ pub struct Study {
     pub(super) seeds: Vec<u64>,
     /// Never empty, once prepared.
     pub(super) entries: Vec<Entry>,
+    /// Rows that come from elsewhere.
+    pub(super) given: Vec<GivenLists>,
+    /// Lengths of lists that the test is scored at, beside that of the settings.
+    pub(super) lengths: Vec<usize>,
+    /// The flags that a sweep varies.
+    pub(super) grid: Vec<String>,
     /// Sentences for the caption.
     pub(super) remarks: Vec<String>,
 }
@@ -68,7 +75,24 @@ impl Study {
         let source = source.as_in_papers();
         let data = hardware.pool()?.install(|| source.load_from(tables))?;
         let fingerprint = data.fingerprint();
-        Ok(Self { kind, source, data, fingerprint, hardware, seeds, entries: Vec::new(), remarks: Vec::new() })
+        let (entries, given, lengths, grid, remarks) = Default::default();
+        Ok(Self { kind, source, data, fingerprint, hardware, seeds, entries, given, lengths, grid, remarks })
+    }
+
+    /// Also scores the test at these lengths. The `k` of the settings still chooses the epoch.
+    pub fn at(self, lengths: &[usize]) -> Result<Self> {
+        lengths.iter().try_for_each(|&k| Settings { k: Some(k), ..Settings::default() }.check())?;
+        Ok(Self { lengths: lengths.into(), ..self })
+    }
+
+    /// All the lengths, rising.
+    pub(super) fn ks(&self) -> Vec<usize> {
+        Vec::from_iter(BTreeSet::from_iter(self.lengths.iter().copied().chain([self.entries[0].config.k])))
+    }
+
+    /// The seeds of a row. What is not trained is the same with any seed.
+    pub(super) fn seeds_of(&self, entry: &Entry) -> &[u64] {
+        if entry.config.trains() { &self.seeds } else { &self.seeds[..1] }
     }
 
     /// The data that every run gets.
@@ -78,7 +102,7 @@ impl Study {
 
     /// The number of runs, whether trained already or not.
     pub fn runs(&self) -> usize {
-        self.entries.len() * self.seeds.len()
+        self.entries.iter().map(|entry| self.seeds_of(entry).len()).sum()
     }
 }
 

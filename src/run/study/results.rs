@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::caption;
+use super::breakdown::{Stratum, Tally};
 use super::plan::{Entry, Kind, Study};
 use crate::config::ModelKind;
 use crate::data::Report;
@@ -24,7 +24,7 @@ pub struct Spread {
 }
 
 impl Spread {
-    fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
+    pub(super) fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
         let count = values.clone().count() as f64;
         let mean = values.clone().sum::<f64>() / count;
         let squares: f64 = values.map(|value| (value - mean).powi(2)).sum();
@@ -72,6 +72,13 @@ pub struct Trial {
     pub error: Option<String>,
 }
 
+impl Trial {
+    pub(super) fn new(entry: &Entry, seed: u64, summary: &Result<Summary>) -> Self {
+        let error = summary.as_ref().err().map(|error| as_flags(&format!("{error:#}")));
+        Self { seed, folder: entry.folder(seed), outcome: summary.as_ref().ok().map(Outcome::of), error }
+    }
+}
+
 /// The figures of [`Outcome`], over all of a row's seeds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scores {
@@ -86,19 +93,18 @@ pub struct Scores {
 }
 
 impl Scores {
-    fn of(runs: &[Trial]) -> Option<Self> {
-        let outcomes: Vec<_> = runs.iter().map(|run| run.outcome.as_ref()).collect::<Option<_>>()?;
+    fn of(outcomes: Vec<&Outcome>) -> Self {
         let spreads = |part: fn(&Outcome) -> &Metrics| {
             let values = |name| outcomes.iter().map(|outcome| part(outcome).get(name).copied()).collect();
             let spread = |name| Option::map(values(name), |values: Vec<f64>| Spread::of(values.into_iter()));
             part(outcomes[0]).keys().filter_map(|name| Some((name.clone(), spread(name)?))).collect()
         };
-        Some(Self {
+        Self {
             valid: spreads(|outcome| &outcome.valid),
             test: spreads(|outcome| &outcome.test),
             seconds: Spread::of(outcomes.iter().map(|outcome| outcome.seconds)),
             best_epoch: Spread::of(outcomes.iter().map(|outcome| outcome.best_epoch as f64)),
-        })
+        }
     }
 }
 
@@ -107,29 +113,45 @@ impl Scores {
 pub struct Row {
     /// Such as `mgcf`, or `layers=2,q=0.3`.
     pub name: String,
-    /// What was trained.
-    pub model: ModelKind,
+    /// What was trained; absent for lists that were given.
+    pub model: Option<ModelKind>,
     /// The resolved value of each flag.
     pub settings: BTreeMap<String, String>,
     /// Absent if any run failed, since a mean of the others would flatter the row.
     pub scores: Option<Scores>,
     /// In a comparison, each mean test score over the best of the other rows', less 1.
     pub gain: Metrics,
+    /// For recall and NDCG, the two-sided p of a paired t-test over users against that same row.
+    #[serde(default)]
+    pub p: Metrics,
+    /// Its test recall in each of the [`strata`](Results::strata).
+    #[serde(default)]
+    pub breakdown: Vec<f64>,
     /// One for each seed.
     pub runs: Vec<Trial>,
 }
 
 impl Row {
-    fn new(entry: &Entry, seeds: &[u64], summaries: &[Result<Summary>]) -> Self {
-        let trial = |(&seed, summary): (&u64, &Result<Summary>)| Trial {
-            seed,
-            folder: entry.folder(seed),
-            outcome: summary.as_ref().ok().map(Outcome::of),
-            error: summary.as_ref().err().map(|error| as_flags(&format!("{error:#}"))),
-        };
-        let runs: Vec<_> = seeds.iter().zip(summaries).map(trial).collect();
-        let (name, model, settings) = (entry.name.clone(), entry.config.model, entry.values.clone());
-        Self { name, model, settings, scores: Scores::of(&runs), gain: Metrics::new(), runs }
+    pub(super) fn trained(entry: &Entry, runs: Vec<Trial>, tally: &Tally<'_>) -> Self {
+        let scores = runs.iter().map(|run| run.outcome.as_ref()).collect::<Option<_>>().map(Scores::of);
+        Self {
+            model: Some(entry.config.model),
+            settings: entry.values.clone(),
+            runs,
+            ..Self::new(&entry.name, scores, tally)
+        }
+    }
+
+    pub(super) fn given(name: &str, test: &Metrics, tally: &Tally<'_>) -> Self {
+        let outcome =
+            Outcome { valid: Metrics::new(), test: test.clone(), seconds: 0.0, best_epoch: 0, curve: Vec::new() };
+        Self::new(name, Some(Scores::of(vec![&outcome])), tally)
+    }
+
+    fn new(name: &str, scores: Option<Scores>, tally: &Tally<'_>) -> Self {
+        let breakdown = if scores.is_some() { tally.breakdown() } else { Vec::new() };
+        let (settings, gain, p, runs) = Default::default();
+        Self { name: name.into(), model: None, settings, scores, gain, p, breakdown, runs }
     }
 
     /// The number of its runs that failed.
@@ -137,13 +159,24 @@ impl Row {
         self.runs.iter().filter(|run| run.error.is_some()).count()
     }
 
-    fn gain_over(&self, rows: &[Row]) -> Metrics {
-        let others = || rows.iter().filter(|row| row.name != self.name).filter_map(|row| row.scores.as_ref());
-        let gain = |(name, own): (&String, &Spread)| {
-            let best = others().filter_map(|scores| Some(scores.test.get(name)?.mean)).fold(0.0, f64::max);
-            (best > 0.0).then(|| (name.clone(), own.mean / best - 1.0))
-        };
-        self.scores.iter().flat_map(|scores| &scores.test).filter_map(gain).collect()
+    fn test(&self, metric: &str) -> Option<f64> {
+        Some(self.scores.as_ref()?.test.get(metric)?.mean)
+    }
+}
+
+/// Sets each row's gain over the best other row, and tests it.
+fn compare(rows: &mut [Row], tallies: &[Tally<'_>], ks: &[usize]) {
+    let tested = Vec::from_iter(ks.iter().flat_map(|k| [format!("recall@{k}"), format!("ndcg@{k}")]));
+    for own in 0..rows.len() {
+        for (metric, Spread { mean, .. }) in rows[own].scores.clone().into_iter().flat_map(|scores| scores.test) {
+            let others =
+                (0..rows.len()).filter(|&row| row != own).filter_map(|row| Some((rows[row].test(&metric)?, row)));
+            let Some((best, other)) = others.max_by(|a, b| a.0.total_cmp(&b.0)) else { continue };
+            let place = tested.iter().position(|name| *name == metric);
+            let p = place.and_then(|place| tallies[own].paired_test(&tallies[other], place, tested.len()));
+            rows[own].p.extend(p.map(|p| (metric.clone(), p)));
+            rows[own].gain.extend((best > 0.0).then(|| (metric, mean / best - 1.0)));
+        }
     }
 }
 
@@ -158,8 +191,17 @@ pub struct Results {
     pub data: Report,
     /// The data's [fingerprint](crate::data::Dataset::fingerprint), in hexadecimal.
     pub fingerprint: String,
-    /// The length of the lists that were scored.
+    /// The length of the lists that validation scored.
     pub k: usize,
+    /// The lengths at which the test was scored, rising.
+    #[serde(default)]
+    pub ks: Vec<usize>,
+    /// In a comparison, the groups of users and of items that are scored apart.
+    #[serde(default)]
+    pub strata: Vec<Stratum>,
+    /// The flags that a sweep varied.
+    #[serde(default)]
+    pub grid: Vec<String>,
     /// The models or combinations.
     pub rows: Vec<Row>,
     /// In a sweep, the name of the first row with the highest mean validation recall.
@@ -171,29 +213,26 @@ pub struct Results {
 }
 
 impl Results {
-    /// `summaries` has each row's seeds in turn.
-    pub(super) fn new(study: &Study, summaries: &[Result<Summary>]) -> Self {
-        let by_row = study.entries.iter().zip(summaries.chunks(study.seeds.len()));
-        let any = summaries.iter().flatten().next();
+    /// Without a caption and strata. `any` is some finished run.
+    pub(super) fn new(study: &Study, rows: Vec<Row>, tallies: &[Tally<'_>], any: Option<&Summary>) -> Self {
         let mut results = Self {
             kind: study.kind,
             caption: String::new(),
             data: study.data.report.clone(),
             fingerprint: study.fingerprint_text(),
             k: study.entries[0].config.k,
-            rows: by_row.map(|(entry, summaries)| Row::new(entry, &study.seeds, summaries)).collect(),
+            ks: study.ks(),
+            strata: Vec::new(),
+            grid: study.grid.clone(),
+            rows,
             chosen: None,
             valid_popularity: any.and_then(|summary| summary.valid_popularity.clone()).unwrap_or_default(),
             test_popularity: any.and_then(|summary| summary.test_popularity.clone()).unwrap_or_default(),
         };
         match study.kind {
             Kind::Sweep => results.chosen = results.by_validation().first().map(|row| row.name.clone()),
-            Kind::Compare => {
-                let rows = results.rows.clone();
-                results.rows.iter_mut().for_each(|row| row.gain = row.gain_over(&rows));
-            }
+            Kind::Compare => compare(&mut results.rows, tallies, &results.ks),
         }
-        results.caption = caption::write(study, &results, summaries);
         results
     }
 
@@ -220,8 +259,13 @@ impl Results {
         scored.into_iter().map(|(_, row)| row).collect()
     }
 
-    /// The titles and keys of the scores that are shown.
+    /// The titles and keys of the scores that validation is shown by.
     pub(super) fn metrics(&self) -> [(String, String); 2] {
-        ["Recall", "NDCG"].map(|name| format!("{name}@{}", self.k)).map(|title| (title.clone(), title.to_lowercase()))
+        metrics_at(self.k)
     }
+}
+
+/// The titles and keys of the scores that are shown for one length.
+pub(super) fn metrics_at(k: usize) -> [(String, String); 2] {
+    ["Recall", "NDCG"].map(|name| format!("{name}@{k}")).map(|title| (title.clone(), title.to_lowercase()))
 }

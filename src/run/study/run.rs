@@ -5,11 +5,17 @@ use std::path::Path;
 
 use anyhow::{Error, Result, ensure};
 
-use super::plan::{Entry, Study};
-use super::results::Results;
+use super::breakdown::{Strata, Tally};
+use super::lists::test_set;
+use super::plan::{Entry, Kind, Study};
+use super::{Results, Row, Trial, caption};
+use crate::backend::Device;
 use crate::config::Settings;
 use crate::error::Interrupted;
+use crate::metrics::Metrics;
+use crate::model::Model;
 use crate::run::{Request, Run};
+use crate::serve::Evaluator;
 use crate::train::Summary;
 use crate::train::{Event, Observer};
 
@@ -42,25 +48,68 @@ impl Study {
     /// observer gives an [`Interrupted`], after a checkpoint.
     pub fn run(&self, path: &Path, observer: &mut dyn FnMut(Notice<'_>) -> ControlFlow<()>) -> Result<Results> {
         let folder = self.claim(path)?;
-        let mut summaries = Vec::new();
+        let (strata, ks, k) = (Strata::new(&self.data), self.ks(), self.entries[0].config.k);
+        // Only then do a run's test scores need more than its summary has.
+        let rescores = !self.data.test.is_empty() && (self.kind == Kind::Compare || ks.len() > 1);
+        let (pool, mut device) = (self.hardware.pool()?, None);
+        let (mut rows, mut tallies, mut finished, mut number) = (Vec::new(), Vec::new(), Vec::new(), 0);
         for entry in &self.entries {
-            for &seed in &self.seeds {
+            let (mut runs, mut tally) = (Vec::new(), Tally::new(&strata, k));
+            for &seed in self.seeds_of(entry) {
                 let path = path.join(entry.folder(seed));
-                let begins = Notice::Begins { number: summaries.len() + 1, runs: self.runs(), path: &path };
-                ensure!(observer(begins).is_continue(), Interrupted);
-                let result = self.train(&path, entry, seed, &mut |event| observer(Notice::Training(event)));
+                number += 1;
+                ensure!(observer(Notice::Begins { number, runs: self.runs(), path: &path }).is_continue(), Interrupted);
+                let mut result = self.train(&path, entry, seed, &mut |event| observer(Notice::Training(event)));
+                if rescores {
+                    result = result.and_then(|summary| {
+                        let test = pool.install(|| self.rescore(&path, &mut device, &ks, &mut tally))?;
+                        Ok(Summary { test, ..summary })
+                    });
+                }
                 let notice = match &result {
                     Ok(summary) => Notice::Finished(summary),
                     Err(error) if error.is::<Interrupted>() => return Err(Interrupted.into()),
                     Err(error) => Notice::Failed(error),
                 };
                 ensure!(observer(notice).is_continue(), Interrupted);
-                summaries.push(result);
+                runs.push(Trial::new(entry, seed, &result));
+                finished.extend(result);
             }
+            rows.push(Row::trained(entry, runs, &tally));
+            tallies.push(tally);
         }
-        let results = Results::new(self, &summaries);
+        let mut remarks = self.remarks.clone();
+        for given in &self.given {
+            let mut tally = Tally::new(&strata, k);
+            let (test, remark) = given.score(&self.data, &ks, &mut tally)?;
+            rows.push(Row::given(&given.name, &test, &tally));
+            tallies.push(tally);
+            remarks.push(remark);
+        }
+        let mut results = Results::new(self, rows, &tallies, finished.first());
+        if ks.len() > 1 {
+            results.test_popularity = test_set(&self.data).popularity(&ks)?.unwrap_or_default();
+        }
+        results.strata = if self.kind == Kind::Compare { strata.all.clone() } else { Vec::new() };
+        results.caption = caption::write(self, &results, &finished, remarks);
         results.save(&folder)?;
         Ok(results)
+    }
+
+    /// The test scores of a finished run at every length. The `device` is opened once, when the first run has ended.
+    fn rescore(
+        &self,
+        run: &Path,
+        device: &mut Option<Device>,
+        ks: &[usize],
+        tally: &mut Tally<'_>,
+    ) -> Result<Option<Metrics>> {
+        let model = Model::load_to_serve(run)?;
+        let device = match device {
+            Some(device) => device,
+            None => device.insert(Device::choose(self.hardware.device, 0)?.0),
+        };
+        Ok(Evaluator::new(&model)?.score_lists(device, ks, tally.run())?.map(|(scores, _)| scores))
     }
 
     fn train(&self, path: &Path, entry: &Entry, seed: u64, observer: Observer<'_>) -> Result<Summary> {

@@ -25,6 +25,9 @@ pub fn values(config: &Config) -> Result<Vec<(String, String)>> {
     fields["negatives"] = negatives.name().into();
     fields["blend"] = config.second_stage.map(|_| true).into();
     fields["rerank"] = config.second_stage.map(|stage| stage.rerank).into();
+    if config.info_nce().is_some_and(|term| term.rince.is_none()) {
+        (fields["q"], fields["lambda"]) = (Value::Null, Value::Null);
+    }
     for name in names() {
         let field = name.replace('-', "_");
         let value = match fields.get(&field).with_context(|| format!("`{field}` is not recorded"))? {

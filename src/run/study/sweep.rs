@@ -71,7 +71,7 @@ impl Sweep {
                 None => Ok(()),
             }
         })?;
-        Ok(study)
+        Ok(Study { grid: self.grid.iter().map(|axis| axis.flag.clone()).collect(), ..study })
     }
 
     fn combinations(&self) -> Result<Vec<Settings>> {

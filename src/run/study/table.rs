@@ -1,5 +1,6 @@
-//! The table of results for people: plain, Markdown and LaTeX.
+//! The figures of a study, as columns and as tables of text.
 
+use super::results::metrics_at;
 use super::{Kind, Results, Row, Spread};
 
 /// The name of the reference row.
@@ -11,148 +12,144 @@ pub struct Column {
     /// Its name in CSV.
     pub key: String,
     pub form: Form,
+    /// Whether its highest figure is bold.
+    has_winner: bool,
     /// One for each row, and last the reference's.
     pub figures: Vec<Option<Spread>>,
 }
 
-/// How a figure is shown.
+/// How a figure is shown. Only the first has a deviation.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
-    /// With this many decimals, and its deviation.
+    /// With this many decimals.
     Decimals(usize),
-    /// As a signed percentage. It has no deviation.
+    /// As a score.
+    Mean,
+    /// As a signed percentage.
     Gain,
+    /// As a probability.
+    P,
 }
 
 impl Form {
     fn show(self, Spread { mean, deviation }: Spread) -> String {
         match (self, deviation) {
             (Self::Gain, _) => format!("{:+.1}%", 100.0 * mean),
+            (Self::P, _) if mean < 0.001 => "<0.001".into(),
+            (Self::P, _) => format!("{mean:.3}"),
+            (Self::Mean, _) => format!("{mean:.4}"),
             (Self::Decimals(places), Some(deviation)) => format!("{mean:.places$} ± {deviation:.places$}"),
             (Self::Decimals(places), None) => format!("{mean:.places$}"),
         }
     }
 }
 
+/// Some text, and whether it is bold.
+pub type Cell = (String, bool);
+
+/// A heading and rows, with the text that goes with them.
+pub struct Table {
+    pub lines: Vec<Vec<Cell>>,
+    pub caption: String,
+}
+
+fn exact(&mean: &f64) -> Spread {
+    Spread { mean, deviation: None }
+}
+
 impl Results {
-    pub(super) fn columns(&self) -> Vec<Column> {
-        let exact = |&mean: &f64| Spread { mean, deviation: None };
-        let mut columns = Vec::new();
-        let mut add = |title: &str, key: &str, form, of: &dyn Fn(&Row) -> Option<Spread>, popular: Option<&f64>| {
-            let figures = self.rows.iter().map(of).chain([popular.map(exact)]).collect();
-            columns.push(Column { title: title.into(), key: key.into(), form, figures });
+    fn column(&self, title: String, key: String, form: Form, of: impl Fn(&Row) -> Option<Spread>) -> Column {
+        Column { title, key, form, has_winner: false, figures: self.rows.iter().map(of).chain([None]).collect() }
+    }
+
+    /// The scores and the costs, and the gains at these lengths.
+    pub(super) fn columns(&self, gains: &[usize]) -> Vec<Column> {
+        let is_sweep = self.kind == Kind::Sweep;
+        let score = |is_test: bool, (title, key): (String, String)| {
+            let (part, popular) =
+                if is_test { ("Test", &self.test_popularity) } else { ("Valid", &self.valid_popularity) };
+            let of = |row: &Row| {
+                row.scores.as_ref().and_then(|it| if is_test { &it.test } else { &it.valid }.get(&key).copied())
+            };
+            let mut column =
+                self.column(format!("{part} {title}"), format!("{}_{key}", part.to_lowercase()), Form::Decimals(4), of);
+            // A sweep must not be read by its test scores.
+            (column.figures[self.rows.len()], column.has_winner) = (popular.get(&key).map(exact), is_test != is_sweep);
+            column
         };
-        let score = Form::Decimals(4);
-        for (title, key) in self.metrics().iter().filter(|_| self.kind == Kind::Sweep) {
-            let of = |row: &Row| row.scores.as_ref()?.valid.get(key).copied();
-            add(&format!("Valid {title}"), &format!("valid_{key}"), score, &of, self.valid_popularity.get(key));
-        }
-        for (title, key) in self.metrics().iter().filter(|_| self.data.test > 0) {
-            let of = |row: &Row| row.scores.as_ref()?.test.get(key).copied();
-            add(&format!("Test {title}"), &format!("test_{key}"), score, &of, self.test_popularity.get(key));
-        }
-        add("Time (s)", "seconds", Form::Decimals(1), &|row| Some(row.scores.as_ref()?.seconds), None);
-        add("Best epoch", "best_epoch", Form::Decimals(0), &|row| Some(row.scores.as_ref()?.best_epoch), None);
-        for (title, key) in self.metrics().iter().filter(|_| self.kind == Kind::Compare) {
-            let of = |row: &Row| row.gain.get(key).map(exact);
-            add(&format!("{title} gain"), &format!("gain_{key}"), Form::Gain, &of, None);
+        let mut columns = Vec::from_iter(self.metrics().into_iter().filter(|_| is_sweep).map(|it| score(false, it)));
+        let ks = if self.ks.is_empty() { &[self.k] } else { &self.ks[..] };
+        columns
+            .extend(ks.iter().copied().filter(|_| self.data.test > 0).flat_map(metrics_at).map(|it| score(true, it)));
+        let trained = |row: &Row| row.scores.clone().filter(|_| row.model.is_some_and(|model| model.trains()));
+        columns.push(
+            self.column("Time (s)".into(), "seconds".into(), Form::Decimals(1), |row| Some(trained(row)?.seconds)),
+        );
+        columns.push(
+            self.column("Best epoch".into(), "best_epoch".into(), Form::Decimals(0), |row| {
+                Some(trained(row)?.best_epoch)
+            }),
+        );
+        for (title, key) in gains.iter().copied().filter(|_| !is_sweep).flat_map(metrics_at) {
+            columns.push(self.column(format!("{title} gain"), format!("gain_{key}"), Form::Gain, |row| {
+                row.gain.get(&key).map(exact)
+            }));
+            columns.push(self.column("p".into(), format!("p_{key}"), Form::P, |row| row.p.get(&key).map(exact)));
         }
         columns
     }
 
-    /// The heading, the rows and the reference row, as plain text.
-    pub(super) fn cells(&self) -> Vec<Vec<String>> {
-        let columns = self.columns();
+    /// The recall in each stratum.
+    pub(super) fn breakdown(&self) -> Vec<Column> {
+        let column = |(at, stratum): (usize, &super::Stratum)| {
+            let key = format!("recall@{}_{}_{}_{}", self.k, stratum.of, stratum.pairs[0], stratum.pairs[1]);
+            Column {
+                has_winner: true,
+                ..self.column(stratum.title(), key, Form::Mean, |row| row.breakdown.get(at).map(exact))
+            }
+        };
+        self.strata.iter().enumerate().map(column).collect()
+    }
+
+    /// The main table, and for a comparison the breakdown.
+    pub(super) fn tables(&self) -> Vec<Table> {
+        let mut tables = vec![Table { lines: self.lines(&self.columns(&[self.k])), caption: self.caption.clone() }];
+        if !self.strata.is_empty() {
+            let caption = format!(
+                "Test Recall@{} by the number of training pairs: of users, in quarters of the test users, and of items, in \
+                 thirds of the test pairs. Ties stay together. For items, it is the mean over the users with such test pairs.",
+                self.k
+            );
+            tables.push(Table { lines: self.lines(&self.breakdown()), caption });
+        }
+        tables
+    }
+
+    /// The heading, the rows, and the reference row if it has a figure.
+    fn lines(&self, columns: &[Column]) -> Vec<Vec<Cell>> {
         let heading = if self.kind == Kind::Sweep { "Settings" } else { "Model" };
-        let titles = columns.iter().map(|column| column.title.clone());
-        let mut lines = vec![[heading.into()].into_iter().chain(titles).collect()];
-        for (index, row) in self.rows.iter().map(Some).chain([None]).enumerate() {
+        let titles = [heading].into_iter().chain(columns.iter().map(|column| column.title.as_str()));
+        let mut lines = vec![titles.map(|title| (title.into(), false)).collect()];
+        let has_reference = columns.iter().any(|column| column.figures[self.rows.len()].is_some());
+        for (index, row) in self.rows.iter().map(Some).chain(has_reference.then_some(None)).enumerate() {
             let mut line = vec![match row {
-                Some(row) if self.is_chosen(row) => format!("{} (chosen)", row.name),
-                Some(row) => row.name.clone(),
-                None => POPULAR.into(),
+                Some(row) if self.is_chosen(row) => (format!("{} (chosen)", row.name), false),
+                Some(row) => (row.name.clone(), false),
+                None => (POPULAR.into(), false),
             }];
-            let figures = columns.iter().map(|column| column.figures[index].map(|figure| column.form.show(figure)));
-            line.extend(figures.map(Option::unwrap_or_default));
+            let cell = |column: &Column| {
+                let figure = column.figures[index]?;
+                let wins = column.has_winner
+                    && figure.mean > 0.0
+                    && column.figures.iter().flatten().all(|other| other.mean <= figure.mean);
+                Some((column.form.show(figure), wins))
+            };
+            line.extend(columns.iter().map(cell).map(Option::unwrap_or_default));
             if let Some(row) = row.filter(|row| row.failed() > 0) {
-                line[1] = format!("{} of {} failed", row.failed(), row.runs.len());
+                line[1].0 = format!("{} of {} failed", row.failed(), row.runs.len());
             }
             lines.push(line);
         }
         lines
     }
-
-    /// The table in aligned columns and its caption, for a terminal.
-    pub fn text(&self) -> String {
-        let lines: Vec<_> =
-            self.aligned(str::to_owned).iter().map(|line| line.join("  ").trim_end().to_owned()).collect();
-        format!("{}\n\n{}", lines.join("\n"), self.caption)
-    }
-
-    /// The table and its caption in Markdown.
-    pub fn markdown(&self) -> String {
-        let mut lines = self.aligned(markdown_text);
-        let rule = |(column, title): (usize, &String)| {
-            "-".repeat(title.chars().count() - 1) + if column == 0 { "-" } else { ":" }
-        };
-        lines.insert(1, lines[0].iter().enumerate().map(rule).collect());
-        let table: String = lines.iter().map(|line| format!("| {} |\n", line.join(" | "))).collect();
-        format!("{table}\n{}\n", markdown_text(&self.caption))
-    }
-
-    /// The table and its caption as a LaTeX float, which needs no package.
-    pub fn latex(&self) -> String {
-        let cells = self.aligned(latex_text);
-        let mut text =
-            format!("\\begin{{table*}}\n\\centering\n\\caption{{{}}}\n\\scriptsize\n", latex_text(&self.caption));
-        text += &format!("\\begin{{tabular}}{{l{}}}\n", "r".repeat(cells[0].len() - 1));
-        for (index, line) in cells.iter().enumerate() {
-            let rule = if index <= 1 || index == cells.len() - 1 { "\\hline\n" } else { "" };
-            text += &format!("{rule}{} \\\\\n", line.join(" & "));
-        }
-        text + "\\hline\n\\end{tabular}\n\\end{table*}\n"
-    }
-
-    /// The cells, escaped and padded: names to the left, and figures to the right.
-    fn aligned(&self, escape: fn(&str) -> String) -> Vec<Vec<String>> {
-        let mut lines = self.cells();
-        lines.iter_mut().flatten().for_each(|cell| *cell = escape(cell));
-        for column in 0..lines[0].len() {
-            let width = lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
-            for cell in lines.iter_mut().map(|line| &mut line[column]) {
-                *cell = if column == 0 { format!("{cell:<width$}") } else { format!("{cell:>width$}") };
-            }
-        }
-        lines
-    }
-}
-
-fn markdown_text(text: &str) -> String {
-    let mut escaped = String::new();
-    for character in text.chars() {
-        escaped.extend("\\`*_[]<>|&~$".contains(character).then_some('\\'));
-        escaped.push(character);
-    }
-    // GitHub makes links of these.
-    escaped.replace("://", "\\://").replace("www.", "www\\.")
-}
-
-fn latex_text(text: &str) -> String {
-    let mut escaped = String::new();
-    for character in text.chars() {
-        match character {
-            '\\' => escaped += "\\textbackslash{}",
-            '^' => escaped += "\\textasciicircum{}",
-            '~' => escaped += "\\textasciitilde{}",
-            '<' => escaped += "\\textless{}",
-            '>' => escaped += "\\textgreater{}",
-            '|' => escaped += "\\textbar{}",
-            '±' => escaped += "$\\pm$",
-            '{' | '}' | '$' | '&' | '#' | '_' | '%' => escaped.extend(['\\', character]),
-            // Two hyphens would join into a dash.
-            '-' if escaped.ends_with('-') => escaped += "{}-",
-            _ => escaped.push(character),
-        }
-    }
-    escaped
 }

@@ -36,11 +36,9 @@ pub struct Desk {
 
 impl Desk {
     pub fn new(ranker: &Ranker) -> Self {
-        let mut eligible = vec![false; ranker.listable.len()];
-        ranker.eligible.iter().for_each(|&item| eligible[item as usize] = true);
         Self {
             works: ranker.sources.iter().map(|_| Work::default()).collect(),
-            open: [ranker.listable.clone(), eligible],
+            open: [ranker.listable.clone(), ranker.is_eligible.clone()],
         }
     }
 

@@ -42,6 +42,7 @@ pub struct Ranker {
     searches: Vec<Search>,
     listable: Vec<bool>,
     eligible: Vec<u32>,
+    is_eligible: Vec<bool>,
     reranking: Option<Reranking>,
     /// Those that no thread is at.
     desks: Mutex<Vec<Desk>>,
@@ -72,8 +73,12 @@ impl Ranker {
     ) -> Result<Self> {
         let terms: Vec<_> =
             (0..sources.len()).flat_map(|at| sources[at].terms().into_iter().map(move |term| (term, at))).collect();
-        let (all, mut listable) = (graph.listable(), vec![false; graph.pairs.columns()]);
-        all.iter().for_each(|&item| listable[item as usize] = true);
+        let all = graph.listable();
+        let [listable, is_eligible] = [&all, eligible].map(|items| {
+            let mut marks = vec![false; graph.pairs.columns()];
+            items.iter().for_each(|&item| marks[item as usize] = true);
+            marks
+        });
         let sets = std::iter::once(&all[..]).chain((all != eligible && eligible.len() > FEW).then_some(eligible));
         let searches =
             sets.filter(|_| sources[0].name() == "embeddings").map(|among| Search::new(device, &graph, among));
@@ -87,6 +92,7 @@ impl Ranker {
             sources,
             terms,
             listable,
+            is_eligible,
         })
     }
 
@@ -111,7 +117,7 @@ impl Ranker {
         who: Who<'_>,
         each: impl Fn(usize, &Query, Shortlist) -> T + Sync,
     ) -> Result<Vec<T>> {
-        self.work_on(&self.graph.queries(who), |at, query, _, shortlist| each(at, query, shortlist))
+        self.work_on(self.graph.queries(who), |at, query, _, shortlist| each(at, query, shortlist))
     }
 
     /// `k` hits for each of `who`, without the items in their row of `excluded`.
@@ -121,10 +127,11 @@ impl Ranker {
             self.searches.len() > 1 || k > CANDIDATES / 2 || self.graph.past.repeats && !excluded.is_empty();
         let (search, count) = (self.searches.last().filter(|_| falls_short && self.eligible.len() > FEW), k + PROPOSED);
         let further = search.map(|search| search.find(&queries, excluded, count)).transpose()?.unwrap_or_default();
-        let lists = self.work_on(&queries, |at, query, desk, shortlist| {
+        let lists = self.work_on(queries, |at, query, desk, shortlist| {
             let left_out = excluded.row(at);
-            let is_wanted =
-                |item: u32| left_out.binary_search(&item).is_err() && self.eligible.binary_search(&item).is_ok();
+            let is_wanted = |item: u32| {
+                self.is_eligible.get(item as usize) == Some(&true) && left_out.binary_search(&item).is_err()
+            };
             let mut list = match &self.reranking {
                 Some(reranking) => reranking.reorder(query, &shortlist),
                 None => shortlist.hits.clone(),
@@ -160,7 +167,7 @@ impl Ranker {
 
     /// As [`Scorer::explain`](super::Scorer::explain).
     pub fn explain(&self, who: Who<'_>, lists: &[Vec<Hit>], count: usize) -> Result<Vec<Vec<Vec<Hit>>>> {
-        self.work_on(&self.graph.queries(who), |at, query, desk, _| {
+        self.work_on(self.graph.queries(who), |at, query, desk, _| {
             let (items, entries): (Vec<u32>, _) =
                 (lists[at].iter().map(|hit| hit.item()).collect(), &query.history.entries);
             let values = desk.describe(self, query, &items);
@@ -199,27 +206,30 @@ impl Ranker {
     /// Shows `each` every query with its position, its shortlist and the desk that it lies on.
     fn work_on<T: Send>(
         &self,
-        queries: &[Query],
+        queries: Vec<Query>,
         each: impl Fn(usize, &Query, &mut Desk, Shortlist) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let barred = (0..).zip(queries).filter(|_| !self.graph.past.repeats);
-        let barred = barred.flat_map(|(row, query)| query.history.items.iter().map(move |&item| (row, item)));
         let find = |search: &Search| {
-            search.find(queries, &Csr::from_pairs(queries.len(), self.listable.len(), barred), PROPOSED)
+            let (mut offsets, mut barred) = (vec![0], Vec::new());
+            for query in &queries {
+                barred.extend_from_slice(if self.graph.past.repeats { &[] } else { &query.history.items });
+                offsets.push(u32::try_from(barred.len())?);
+            }
+            search.find(&queries, &Csr::from_parts(self.listable.len(), offsets, barred)?, PROPOSED)
         };
         let found = self.searches.first().map(find).transpose()?.unwrap_or_default();
         let desks = || self.desks.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let run = |(n, queries): (usize, &[Query])| {
+        let run = |(n, queries): (usize, Vec<Query>)| {
             let free = desks().pop();
             let mut desk = free.unwrap_or_else(|| Desk::new(self));
             let one = |(at, query)| {
                 let shortlist = desk.shortlist(self, query, found.chunks(PROPOSED).nth(at).map_or(&[], Hit::filled));
                 each(at, query, &mut desk, shortlist)
             };
-            let results: Vec<T> = (n * 16..).zip(queries).map(one).collect();
+            let results: Vec<T> = (n * 16..).zip(&queries).map(one).collect();
             desks().push(desk);
             results
         };
-        Ok(queries.par_chunks(16).enumerate().flat_map_iter(run).collect())
+        Ok(queries.into_par_iter().chunks(16).enumerate().flat_map_iter(run).collect())
     }
 }

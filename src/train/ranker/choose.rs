@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::linear::{Examples, ROUNDS};
@@ -74,13 +75,12 @@ pub fn choose(
         let rank = |users: &[u32], excluded: &_, k| {
             count(users.len()).and_then(|()| ranker.top_k(Who::Users(users), excluded, k))
         };
-        eval_set.score_each(&[k], rank, |_, _| Ok(()))?
+        eval_set.score_each(&[k], rank, |_, _, _| Ok(()))?
     };
     drop(ranker);
-    for model in ModelKind::BASELINES {
-        count(users / 5)?;
-        choice.baselines.extend(baselines::of(model, device, graph, eval_set, false)?);
-    }
+    count(users)?;
+    let of = |model| baselines::of(model, device, graph, eval_set, false).transpose();
+    choice.baselines = ModelKind::BASELINES.into_par_iter().filter_map(of).collect::<Result<_>>()?;
     if blend.reranker.is_none() {
         Arc::make_mut(&mut graph.tables).statistics = Vec::new();
     }

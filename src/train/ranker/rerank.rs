@@ -91,7 +91,7 @@ pub fn fit(
         let padded = |list: Vec<Hit>| list.into_iter().chain(std::iter::repeat(Hit::default())).take(k);
         Ok(lists.by_ref().take(users.len()).flat_map(padded).collect())
     };
-    let scores = eval_set.score_each(&[ranker.graph.config.k], rank, |_, _| Ok(()))?;
+    let scores = eval_set.score_each(&[ranker.graph.config.k], rank, |_, _, _| Ok(()))?;
     Ok(((trust > 0.0).then_some(reranker), scores))
 }
 

@@ -11,7 +11,7 @@ const WEIGHT: f64 = 0.3;
 const TEMPERATURE: f64 = 0.2;
 
 /// The users of one view against the items of another, as the second of two terms.
-pub fn contrast<'a, B: Backend>(scene: &'a Scene<'a, B>, group: usize) -> Checked<'a> {
+pub fn contrast<'a, B: Backend>(scene: &'a Scene<'a, B>, group: usize, rince: Option<[f64; 2]>) -> Checked<'a> {
     let (backend, layout, nodes, size) = (scene.backend, scene.shape.layout, scene.graph.nodes(), scene.shape.batch);
     let unit = |row: &Vec<f64>| reference::scaled(1.0 / reference::norm(row), row);
     let [left, right] =
@@ -27,10 +27,12 @@ pub fn contrast<'a, B: Backend>(scene: &'a Scene<'a, B>, group: usize) -> Checke
             let (user, positive) = (&left[sample.user], &right[sample.positive]);
             let powers: Vec<_> = others.iter().map(|&other| (dot(user, &right[other]) / TEMPERATURE).exp()).collect();
             let total: f64 = powers.iter().sum();
-            expected.push(1.0 + total.ln() - dot(user, positive) / TEMPERATURE);
+            let own = dot(user, positive) / TEMPERATURE;
+            let (all, alone) = rince.map_or((1.0, 1.0), |[q, lambda]| ((lambda * total).powf(q), (q * own).exp()));
+            expected.push(1.0 + rince.map_or(total.ln() - own, |[q, _]| (all - alone) / q));
             let mut pull = vec![0.0; layout.dim];
             for (&other, power) in others.iter().zip(powers) {
-                let slope = scale * (power / total - f64::from(other == sample.positive));
+                let slope = scale * (all * power / total - alone * f64::from(other == sample.positive));
                 add(&mut pull, slope, &right[other]);
                 add(&mut on_right[other], slope, user);
             }
@@ -58,6 +60,7 @@ pub fn contrast<'a, B: Backend>(scene: &'a Scene<'a, B>, group: usize) -> Checke
             group,
             weight,
             temperature,
+            rince: rince.map(|both| both.map(|value| value as f32)),
             losses,
             pulls,
             targets,

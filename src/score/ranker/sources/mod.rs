@@ -99,14 +99,17 @@ pub fn available(graph: &EmbeddedGraph, blend: Option<&Blend>) -> Result<Vec<Box
     let wants = |words: &[&str]| blend.is_none_or(|blend| blend.uses(words));
     let table = |name: &'static str| (graph.tables.get(name).is_some() && wants(&[name])).then_some(name);
     let mut sources: Vec<Box<dyn Source>> = Vec::new();
-    if graph.dim() > 0 && wants(&["user", "history", "length"]) {
-        sources.push(Box::new(embeddings::Cosines::new(graph)?));
-        sources.push(Box::new(audience::Audience::new(graph)));
+    let learned = graph.dim() > 0 && wants(&["user", "history", "length"]);
+    let walks = graph.tables.get("near").is_some() && wants(&["neighbours", "hop", "near"]);
+    let (audience, (popularity, walks)) = rayon::join(
+        || learned.then(|| audience::Audience::new(graph)),
+        || rayon::join(|| popularity::Popularity::new(graph, blend), || walks.then(|| graph::Graph::new(graph, blend))),
+    );
+    if let Some(audience) = audience {
+        sources.extend([Box::new(embeddings::Cosines::new(graph)?) as Box<dyn Source>, Box::new(audience)]);
     }
-    sources.push(Box::new(popularity::Popularity::new(graph, blend)));
-    if graph.tables.get("near").is_some() && wants(&["neighbours", "hop", "near"]) {
-        sources.push(Box::new(graph::Graph::new(graph, blend)));
-    }
+    sources.push(Box::new(popularity));
+    sources.extend(walks.map(|walks| Box::new(walks) as _));
     sources.extend(
         ["ease", "lately"].into_iter().filter_map(table).map(|name| Box::new(ease::Ease::new(graph, name)) as _),
     );
