@@ -42,6 +42,10 @@ def test_evaluate_and_export_agree_with_the_run(log, quick, tmp_path):
 def test_studies_give_tables(log, quick):
     table = mgcf.compare(log, ["lightgcn", "ease"], seeds=2, **quick).to_pandas()
     assert table.name.tolist() == ["lightgcn", "ease"] and table["test_recall@20"][1] > 0.9 and table.error.isna().all()
+    everything = pd.DataFrame({"user": [1000] * 120, "item": range(120)})
+    table = mgcf.compare(log, ["lightgcn:layers=1:name=Own"], lists={"all": everything}, at=[120], seeds=1, **quick)
+    table = table.to_pandas().set_index("name")
+    assert table["test_recall@120"].round(4).to_dict() == {"Own": 1, "all": 0.0033} and table["p_recall@20"].max() < 0.001
     results = mgcf.sweep(log, {"lr": [1e-9, 0.05]}, **quick)
     assert results.chosen == "lr=0.05" and results.to_polars().height == 2
 

@@ -11,6 +11,12 @@ fn wrong_calls_leave_nothing_behind() {
     for (command, flags, cause) in [
         ("compare", "", "--models"),
         ("compare", "--models mgcf,mgcf", "mgcf twice"),
+        ("compare", "--models mgcf:layers", "as in mgcf:layers=2"),
+        ("compare", "--models mgcf:seed=1", "cannot have its own"),
+        ("compare", "--models mgcf:name=../x", "a row's name"),
+        ("compare", "--models mgcf,lightgcn:q=0.3", "--q does not apply to lightgcn"),
+        ("compare", "--models mgcf -k 20,0", "-k must be"),
+        ("compare", "--models mgcf --noise 10", "such as 0.1"),
         ("compare", "--models mgcf --model lightgcn", "cannot be used with"),
         ("compare", "--models mgcf --seeds 0", "at least 1"),
         ("compare", "--models mgcf --seeds 1001", "more than 1000 runs"),

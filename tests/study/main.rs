@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod resuming;
+mod rows;
 #[path = "../train/support.rs"]
 #[allow(dead_code, reason = "some of it serves only the tests of training")]
 mod support;

@@ -66,6 +66,9 @@ impl GivenLists {
         ] {
             sentence.extend((count > 0).then(|| format!("; {what}: {}", n(count))));
         }
+        if scores.iter().all(|(name, &score)| score == 0.0 || name.starts_with("coverage")) {
+            sentence += "; none holds a test item, so those may have been left out as seen";
+        }
         Ok((scores, sentence + "."))
     }
 }
