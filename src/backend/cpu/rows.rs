@@ -25,6 +25,17 @@ pub fn add_rows<C: Codec, const N: usize>(
     sums: &mut [Block<C::S>; N],
 ) {
     let input = &input[first * C::WORDS..];
+    // With 16 registers, the rows of an unrolled loop would be spilled.
+    if <C::S as Simd>::f32s::LEN == 8 {
+        // Half of the sums go to the units that multiply, which would be idle. A product with one is exact.
+        let one = std::hint::black_box(1.0);
+        for (&row, &coming) in rows.iter().zip(coming) {
+            for (sum, Block(low, high)) in sums.iter_mut().zip(fetch::<C, N>(codec, input, row, coming)) {
+                *sum = Block(low.mul_add(one, sum.0), sum.1 + high);
+            }
+        }
+        return prefetch_onward(coming.as_ptr_range().end);
+    }
     let ((fours, rest), (coming, coming_rest)) = (rows.as_chunks::<4>(), coming.as_chunks::<4>());
     for (four, coming) in fours.iter().zip(coming) {
         prefetch_onward(coming.as_ptr());
@@ -39,12 +50,21 @@ pub fn add_rows<C: Codec, const N: usize>(
 
 #[inline(always)]
 fn add_row<C: Codec, const N: usize>(codec: C, input: &[u32], row: u32, coming: u32, sums: &mut [Block<C::S>; N]) {
-    codec.prefetch_blocks::<N>(input, coming as usize, 0);
-    let start = row as usize * codec.words();
-    let row = &input[start..start + N * C::WORDS];
-    for (block, sum) in sums.iter_mut().enumerate() {
-        *sum = *sum + codec.load(row, block);
+    for (sum, block) in sums.iter_mut().zip(fetch::<C, N>(codec, input, row, coming)) {
+        *sum = *sum + block;
     }
+}
+
+/// The first `N` blocks of a row. It starts to fetch those of `coming`.
+#[inline(always)]
+fn fetch<C: Codec, const N: usize>(codec: C, input: &[u32], row: u32, coming: u32) -> [Block<C::S>; N] {
+    codec.prefetch_blocks::<N>(input, coming as usize, 0);
+    let (start, mut blocks) = (row as usize * codec.words(), [Block::zero(codec.simd()); N]);
+    let row = &input[start..start + N * C::WORDS];
+    for (n, block) in blocks.iter_mut().enumerate() {
+        *block = codec.load(row, n);
+    }
+    blocks
 }
 
 /// Adds a term's weight times blocks `first..first + N` of its row.
