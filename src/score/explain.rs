@@ -3,6 +3,9 @@
 use super::graph::Query;
 use super::{EmbeddedGraph, Hit, dot};
 
+/// For each item of a list, items of the history with what they add to its score.
+pub type Reasons = Vec<Vec<Hit>>;
+
 /// The `count` items with the largest shares, without any that add nothing.
 pub fn largest(shares: impl Iterator<Item = (u32, f32)>, count: usize) -> Vec<Hit> {
     let mut hits: Vec<Hit> = shares.filter(|it| it.1 > 0.0).map(|(item, share)| Hit::new(item, share)).collect();

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-use super::explain::of_dot_product;
+use super::explain::{Reasons, of_dot_product};
 use super::ranker::{Blend, Ranker};
 use super::{EmbeddedGraph, FlatIndex, Hit, Who};
 use crate::backend::Device;
@@ -45,21 +45,25 @@ impl Scorer {
         }
     }
 
-    /// For each item in each of the `lists` of `who`, at most `count` items of the history, with what they add to
-    /// its score. The largest comes first, and none that adds nothing is named.
-    pub fn explain(&self, who: Who<'_>, lists: &[Vec<Hit>], count: usize) -> Result<Vec<Vec<Vec<Hit>>>> {
+    /// The same with each list's reasons: for each of its items, at most `count` items of the history. The largest
+    /// comes first, and none that adds nothing is named.
+    pub fn explained(&self, who: Who<'_>, excluded: &Csr, k: usize, count: usize) -> Result<(Vec<Hit>, Vec<Reasons>)> {
         let graph = &self.graph;
-        if let Kind::Blend(ranker) = &self.kind {
-            return ranker.explain(who, lists, count);
+        match &self.kind {
+            _ if count == 0 => return Ok((self.top_k(who, excluded, k)?, Vec::new())),
+            Kind::Blend(ranker) => return ranker.explained(who, excluded, k, count),
+            Kind::Dot(_) => {}
         }
         graph.ensure_additive("its recommendations cannot be explained")?;
         ensure!(
             graph.config.layers() > 0 || matches!(who, Who::Histories(..)),
             "the model has no layers, so no part of a user's score comes from their items, and none can be named"
         );
-        let queries = graph.queries(who).into_par_iter().zip(lists);
-        Ok(queries
-            .map(|(query, hits)| hits.iter().map(|hit| of_dot_product(graph, &query, hit.item(), count)).collect())
-            .collect())
+        let hits = self.top_k(who, excluded, k)?;
+        let of_list = |(query, list)| {
+            Hit::filled(list).iter().map(|hit| of_dot_product(graph, &query, hit.item(), count)).collect()
+        };
+        let reasons = graph.queries(who).into_par_iter().zip(hits.par_chunks(k)).map(of_list).collect();
+        Ok((hits, reasons))
     }
 }

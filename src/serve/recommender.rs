@@ -189,8 +189,14 @@ impl Recommender {
 
     /// The hits of each of `who`, with their reasons.
     fn rank(&self, who: Who<'_>, excluded: &Csr, k: usize) -> Result<impl Iterator<Item = (Vec<Hit>, Vec<Vec<Hit>>)>> {
-        let lists = self.eligible.rank(excluded.rows(), k, |k| self.scorer.top_k(who, excluded, k))?;
-        let reasons = if self.reasons > 0 { self.scorer.explain(who, &lists, self.reasons)? } else { Vec::new() };
+        let mut reasons = Vec::new();
+        let lists = self.eligible.rank(excluded.rows(), k, |k| {
+            self.scorer.explained(who, excluded, k, self.reasons).map(|(hits, found)| {
+                reasons = found;
+                hits
+            })
+        })?;
+        reasons.iter_mut().for_each(|reasons| reasons.truncate(k));
         Ok(lists.into_iter().zip(reasons.into_iter().chain(std::iter::repeat(Vec::new()))))
     }
 

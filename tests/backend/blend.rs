@@ -131,9 +131,9 @@ fn lists_stand_alone(device: &Device) -> Result<()> {
 fn explanations_match(device: &Device) -> Result<()> {
     for case in Case::all()?.into_iter().filter(|case| case.blend == Blend::one_hop()) {
         let (scorer, users) = (case.scorer(device, &case.pairs.occupied_columns())?, [2, 7, 30, 69]);
-        let hits = scorer.top_k(Who::Users(&users), &Csr::united_rows(&[&case.pairs], &users), ITEMS)?;
+        let (hits, reasons) =
+            scorer.explained(Who::Users(&users), &Csr::united_rows(&[&case.pairs], &users), ITEMS, ITEMS)?;
         let lists: Vec<_> = hits.chunks(ITEMS).map(filled).collect();
-        let reasons = scorer.explain(Who::Users(&users), &lists, ITEMS)?;
         for ((user, list), reasons) in users.into_iter().zip(&lists).zip(reasons) {
             let (history, mut found, mut expected) = (case.pairs.row(user as usize), Vec::new(), Vec::new());
             for (place, &own) in history.iter().enumerate() {

@@ -22,6 +22,7 @@ use sources::embeddings::{PROPOSED, Search};
 use sources::{Source, Term};
 pub use tables::Tables;
 
+use super::explain::Reasons;
 use super::graph::Query;
 use super::rerank::Reranking;
 use super::{CANDIDATES, EmbeddedGraph, Hit, Who};
@@ -122,6 +123,17 @@ impl Ranker {
 
     /// `k` hits for each of `who`, without the items in their row of `excluded`.
     pub fn top_k(&self, who: Who<'_>, excluded: &Csr, k: usize) -> Result<Vec<Hit>> {
+        Ok(self.explained(who, excluded, k, 0)?.0)
+    }
+
+    /// As [`Scorer::explained`](super::Scorer::explained).
+    pub fn explained(
+        &self,
+        who: Who<'_>,
+        excluded: &Csr,
+        k: usize,
+        reasons: usize,
+    ) -> Result<(Vec<Hit>, Vec<Reasons>)> {
         let queries = self.graph.queries(who);
         let falls_short =
             self.searches.len() > 1 || k > CANDIDATES / 2 || self.graph.past.repeats && !excluded.is_empty();
@@ -160,37 +172,34 @@ impl Ranker {
             list.extend(rest.iter().zip(scores).map(placed));
             list.sort_unstable_by(|a, b| b.cmp(a));
             list.resize(k, Hit::default());
-            list.to_vec()
+            (list.to_vec(), self.reasons(query, desk, if reasons > 0 { Hit::filled(&list) } else { &[] }, reasons))
         })?;
-        Ok(lists.concat())
+        let (lists, reasons): (Vec<_>, _) = lists.into_iter().unzip();
+        Ok((lists.concat(), reasons))
     }
 
-    /// As [`Scorer::explain`](super::Scorer::explain).
-    pub fn explain(&self, who: Who<'_>, lists: &[Vec<Hit>], count: usize) -> Result<Vec<Vec<Vec<Hit>>>> {
-        self.work_on(self.graph.queries(who), |at, query, desk, _| {
-            let (items, entries): (Vec<u32>, _) =
-                (lists[at].iter().map(|hit| hit.item()).collect(), &query.history.entries);
-            let values = desk.describe(self, query, &items);
-            let reasons = |(place, &item): (usize, &u32)| {
-                let (mut shares, mut parts) = (vec![0.0; entries.len()], vec![[0.0; 4]; self.sources.len()]);
-                for (n, (term, source)) in self.terms.iter().enumerate() {
-                    term.view
-                        .into_iter()
-                        .for_each(|view| parts[*source][view] += self.weights[n] * values[n * items.len() + place]);
+    /// At most `count` for each item of a list, whose query lies on the desk.
+    fn reasons(&self, query: &Query, desk: &mut Desk, list: &[Hit], count: usize) -> Reasons {
+        let (items, entries): (Vec<u32>, _) = (list.iter().map(|hit| hit.item()).collect(), &query.history.entries);
+        let values = desk.describe(self, query, &items);
+        let reasons = |(place, &item): (usize, &u32)| {
+            let (mut shares, mut parts) = (vec![0.0; entries.len()], vec![[0.0; 4]; self.sources.len()]);
+            for (n, (term, source)) in self.terms.iter().enumerate() {
+                term.view
+                    .into_iter()
+                    .for_each(|view| parts[*source][view] += self.weights[n] * values[n * items.len() + place]);
+            }
+            for (source, parts) in self.sources.iter().zip(parts).filter(|(_, parts)| *parts != [0.0; 4]) {
+                let affinities: Vec<f32> = entries.iter().map(|entry| source.affinity(entry.item, item)).collect();
+                for (view, part) in parts.into_iter().enumerate().filter(|it| it.1 != 0.0) {
+                    let pulls = entries.iter().zip(&affinities).map(|(entry, affinity)| entry.views[view] * affinity);
+                    let total = pulls.clone().sum::<f32>().max(1e-20);
+                    shares.iter_mut().zip(pulls).for_each(|(share, pull)| *share += part * (pull / total));
                 }
-                for (source, parts) in self.sources.iter().zip(parts).filter(|(_, parts)| *parts != [0.0; 4]) {
-                    let affinities: Vec<f32> = entries.iter().map(|entry| source.affinity(entry.item, item)).collect();
-                    for (view, part) in parts.into_iter().enumerate().filter(|it| it.1 != 0.0) {
-                        let pulls =
-                            entries.iter().zip(&affinities).map(|(entry, affinity)| entry.views[view] * affinity);
-                        let total = pulls.clone().sum::<f32>().max(1e-20);
-                        shares.iter_mut().zip(pulls).for_each(|(share, pull)| *share += part * (pull / total));
-                    }
-                }
-                super::explain::largest(entries.iter().map(|entry| entry.item).zip(shares), count)
-            };
-            items.iter().enumerate().map(reasons).collect()
-        })
+            }
+            super::explain::largest(entries.iter().map(|entry| entry.item).zip(shares), count)
+        };
+        items.iter().enumerate().map(reasons).collect()
     }
 
     /// The scores of `count` items, from a row of values for each term.

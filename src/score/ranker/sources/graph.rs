@@ -3,6 +3,8 @@
 //! One hop is Di^-1/2 Rᵀ Du^-1/2 R Di^-1/2. The first is taken through the users themselves, and further ones through
 //! a table of its largest entries.
 
+use std::array;
+
 use anyhow::Result;
 
 use super::walk::Walk;
@@ -123,8 +125,16 @@ impl Source for Graph {
         }
         let Some(Owners { users, item_roots, spreads, .. }) = &self.owners else { return };
         let through_users = |&item: &u32| {
-            let alike = users.row(item as usize).iter().map(|&user| work.singles[0].at(user)[0]);
-            let (sum, squares) = alike.fold((0.0, 0.0), |(sum, squares), value| (sum + value, squares + value * value));
+            // Four sums at a time, so that no addition waits for the last.
+            let ((fours, rest), mut sums) = (users.row(item as usize).as_chunks::<4>(), [[0.0; 4]; 2]);
+            let mut add = |alike: [f32; 4]| {
+                sums =
+                    [array::from_fn(|n| sums[0][n] + alike[n]), array::from_fn(|n| sums[1][n] + alike[n] * alike[n])];
+            };
+            let alike = |user: u32| work.singles[0].at(user)[0];
+            fours.iter().for_each(|four| add(array::from_fn(|n| alike(four[n]))));
+            add(array::from_fn(|n| rest.get(n).map_or(0.0, |&user| alike(user))));
+            let [sum, squares] = sums.map(|sums| sums.iter().sum::<f32>());
             let factor = item_roots[item as usize] * spreads[item as usize];
             ((factor * squares).sqrt(), factor * sum)
         };
