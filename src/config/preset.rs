@@ -61,8 +61,13 @@ impl Settings {
         let preset = match training.preset {
             Preset::Paper => Defaults::paper(model),
             Preset::Best if contrast && model.is_light() => Defaults::best(model, [pairs, items, valid_users]),
-            Preset::Auto | Preset::Best => Defaults::auto(model, mixup, contrast, [pairs, items, valid_users]),
+            Preset::Auto | Preset::Best => {
+                let auto = Defaults::auto(model, mixup, contrast, [pairs, items, valid_users]);
+                if hops.is_some() && mixup && model.is_light() { auto.before_second_stage(pairs) } else { auto }
+            }
         };
+        // NGCF's directions differ so little that rounding them to 16 bits changes which candidate is the hardest.
+        let selects_in_f32 = model == ModelKind::Ngcf && mixup;
         let record = Record {
             model,
             preset: self.preset,
@@ -89,7 +94,7 @@ impl Settings {
             neighbours: self.neighbours.unwrap_or(preset.neighbours),
             hops,
             rerank: valid_users > 0 && self.rerank.unwrap_or(self.preset == Preset::Best || self.hops.is_some()),
-            precision: self.precision.unwrap_or(Precision::Mixed),
+            precision: self.precision.unwrap_or(if selects_in_f32 { Precision::F32 } else { Precision::Mixed }),
             epochs: self.epochs.unwrap_or(preset.epochs),
             patience: self.patience.unwrap_or(preset.patience),
             eval_every: self.eval_every.unwrap_or(preset.eval_every),
@@ -204,18 +209,52 @@ impl Defaults {
             eval_every: if slow { 10 } else { 2 },
             ..Self::paper(model)
         };
-        match (model.has_weights(), slow) {
+        let l2 = |factor: f64, least, most| (factor / pairs as f64).clamp(least, most);
+        match (model, slow) {
+            // The negative is nearly the positive, so the gradients are small, and a strong L2 term would swamp them.
+            (ModelKind::Ngcf, false) => {
+                let lr = (150.0 / pairs as f64).clamp(0.001, 0.004);
+                Self {
+                    lr,
+                    l2: l2(1e8 / pairs as f64, 1e-4, 1e-2),
+                    epochs: if valid_users > 0 { 200 } else { 40 },
+                    eval_every: 5,
+                    ..usual
+                }
+            }
             // Here a node's ego embedding is a whole part of its final one, and overfits unless it stays short.
-            (true, _) => {
-                let l2 = (700.0 / pairs as f64).clamp(1e-3, 1e-2);
-                Self { lr: 0.004, decay: 0.99, l2, epochs: usual.epochs.min(200), ..usual }
+            (ModelKind::Ngcf, true) => {
+                Self { lr: 0.004, decay: 0.995, l2: l2(700.0, 5e-3, 1e-2), epochs: 400, eval_every: 25, ..usual }
+            }
+            (ModelKind::Pinsage, _) => {
+                Self { lr: 0.004, decay: 0.99, l2: l2(700.0, 1e-3, 1e-2), epochs: usual.epochs.min(200), ..usual }
+            }
+            // Short steps end higher, but validation stays flat for their first ten epochs or so.
+            (ModelKind::Sgl, _) => {
+                let batch = (pairs / 256).max(1024);
+                let (lr, group) =
+                    ((0.5 * batch as f64 / pairs as f64).clamp(0.002, 0.01), (batch / 2).clamp(512, 2048));
+                Self { batch, lr, group, patience: 8, epochs: usual.epochs.max(26), ..usual }
             }
             // Long steps leave noise in the embeddings, which shorter ones then take out. On small data they also overfit.
-            (false, true) => {
-                let l2 = (70.0 / pairs as f64).clamp(1e-4, 2e-3);
-                Self { lr: 0.04, decay: 0.99, l2, draw: Draw::Users, ..usual }
+            (ModelKind::Gtn, true) => {
+                Self { lr: 0.04, decay: 0.99, l2: l2(70.0, 1e-4, 2e-3), draw: Draw::Users, ..usual }
             }
-            (false, false) => usual,
+            (_, true) => {
+                let (l2, patience) = (l2(70.0, 2e-4, 2e-3), usual.patience.max(4));
+                Self { lr: 0.015, decay: 0.995, l2, epochs: 600, eval_every: 20, patience, ..usual }
+            }
+            (_, false) => usual,
+        }
+    }
+
+    /// The second stage makes up for the last few percent of the embeddings, which on small data take most of the epochs.
+    fn before_second_stage(self, pairs: usize) -> Self {
+        let steps = (pairs / self.batch).max(1);
+        Self {
+            epochs: self.epochs.min(1536 / steps.min(64)),
+            patience: if steps < 32 { self.patience } else { 3 },
+            ..self
         }
     }
 
