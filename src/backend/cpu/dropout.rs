@@ -1,5 +1,6 @@
 //! Dropout, with a mask that is computed and never stored.
 
+use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use super::simd::{Block, Codec, with_codec};
@@ -13,11 +14,13 @@ pub fn dropout(cpu: &Cpu, rate: f32, key: u64, clock: &[Clock], rows: &mut Rows<
         with_codec!(cpu, layout, codec => for (n, row) in rows.chunks_mut(codec.words()).enumerate() {
             let key = random::derive(key, (chunk * CHUNK + n) as u64);
             for block in 0..codec.blocks() {
-                let mut factors = [0.0; BLOCK];
-                for (column, factor) in factors.iter_mut().enumerate() {
-                    *factor = if random::unit(key, (block * BLOCK + column) as u32) < rate { 0.0 } else { scale };
+                let mut draws = [0.0; BLOCK];
+                for (column, draw) in draws.iter_mut().enumerate() {
+                    *draw = random::unit(key, (block * BLOCK + column) as u32);
                 }
-                codec.store(row, block, codec.load(row, block) * Block::load(codec.simd(), &factors, 0));
+                let (Block(low, high), zero, scale) = (Block::load(codec.simd(), &draws, 0), codec.splat(0.0), codec.splat(scale));
+                let factors = Block(low.simd_lt(rate).select(zero, scale), high.simd_lt(rate).select(zero, scale));
+                codec.store(row, block, codec.load(row, block) * factors);
             }
         })
     });

@@ -61,18 +61,16 @@ fn strip<S: Simd, const N: usize>(
                 Left::Plain(left, step) => {
                     let rows: [_; ROWS] = std::array::from_fn(|n| &left[(row + n) * step + first..][..count]);
                     for k in 0..count {
-                        add(
-                            simd,
-                            [rows[0][k], rows[1][k], rows[2][k], rows[3][k]],
-                            &right[k * right_step..],
-                            &mut sums,
-                        );
+                        // With no bounds check between them, a factor is loaded and spread in one instruction.
+                        let values = &right[k * right_step..][..16 * N];
+                        add(simd, [rows[0][k], rows[1][k], rows[2][k], rows[3][k]], values, &mut sums);
                     }
                 }
                 Left::Transposed(left, step) => {
                     for k in 0..count {
-                        let four = &left[(first + k) * step + row..][..ROWS];
-                        add(simd, [four[0], four[1], four[2], four[3]], &right[k * right_step..], &mut sums);
+                        let (four, values) =
+                            (&left[(first + k) * step + row..][..ROWS], &right[k * right_step..][..16 * N]);
+                        add(simd, [four[0], four[1], four[2], four[3]], values, &mut sums);
                     }
                 }
             }

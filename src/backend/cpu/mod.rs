@@ -39,6 +39,7 @@ use super::{
 pub use buffer::Buffer;
 pub(super) use group::group_scratch;
 pub use own_loss::PairLoss;
+pub(crate) use simd::prefetch;
 
 /// The rows or samples that a thread takes at a time, where all cost the same.
 const CHUNK: usize = 64;

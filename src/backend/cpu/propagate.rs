@@ -161,6 +161,14 @@ fn gather<C: Codec, const N: usize>(
 #[inline(always)]
 fn keep_active<C: Codec>(codec: C, job: &Job<'_>, edges: Range<usize>, kept: &mut [u32; KEPT + 16]) -> usize {
     let mut count = 0;
+    // Only AVX-512 has an instruction that compresses.
+    if <C::S as Simd>::f32s::LEN < 16 {
+        for &user in &job.indices[edges] {
+            kept[count % KEPT] = user;
+            count += usize::from(job.active_inputs[user as usize]);
+        }
+        return count;
+    }
     for at in edges.clone().step_by(16) {
         let own = &job.indices[at..edges.end.min(at + 16)];
         prefetch_onward(own.as_ptr());

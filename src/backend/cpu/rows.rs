@@ -151,6 +151,10 @@ pub fn dots<C: Codec>(
         codec.prefetch(rows, coming as usize);
         *sum = codec.partial_dot(query, codec.row(rows, row as usize)) * factor(row as usize);
     }
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = codec.simd().level().as_avx2().filter(|_| <C::S as Simd>::f32s::LEN == 8) {
+        return f32x16::from_slice(codec.simd(), totals(avx2, &sums.map(Into::into)).as_flattened());
+    }
     // Each round adds neighbouring lanes of two vectors, so lane n ends as the total of vector n.
     for count in [8, 4, 2, 1] {
         for n in 0..count {
@@ -160,3 +164,25 @@ pub fn dots<C: Codec>(
     }
     sums[0]
 }
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    /// The sums at the end of [`dots`], in the same order, with few shuffles across the halves of a register.
+    #[inline(always)]
+    fn totals(simd: Avx2, sums: &[[f32; 16]; 16]) -> [[f32; 8]; 2] {
+        use std::arch::x86_64::*;
+
+        use fearless_simd::f32x8;
+        let pairs = |a, b| _mm256_add_ps(_mm256_shuffle_ps::<0x88>(a, b), _mm256_shuffle_ps::<0xDD>(a, b));
+        let four = |first: usize, half: usize| {
+            let row = |n: usize| __m256::from(f32x8::from_slice(simd, &sums[first + n][8 * half..][..8]));
+            pairs(pairs(row(0), row(1)), pairs(row(2), row(3)))
+        };
+        let eight = |first: usize, half: usize| {
+            let (a, b) = (four(first, half), four(first + 4, half));
+            _mm256_add_ps(_mm256_permute2f128_ps::<0x20>(a, b), _mm256_permute2f128_ps::<0x31>(a, b))
+        };
+        let total = |first: usize| f32x8::simd_from(simd, _mm256_add_ps(eight(first, 0), eight(first, 1))).into();
+        [total(0), total(8)]
+    }
+);

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::sums::Sums;
 use crate::backend::Hit;
+use crate::backend::cpu::prefetch;
 use crate::data::Csr;
 
 /// The rows that are made at a time.
@@ -54,6 +55,15 @@ impl Table {
     pub fn row(&self, row: u32) -> impl Iterator<Item = (u32, f32)> + Clone {
         let weights = &self.weights[self.pattern.offsets()[row as usize] as usize..];
         self.pattern.row(row as usize).iter().copied().zip(weights.iter().copied())
+    }
+
+    /// Starts to fetch a row.
+    pub fn prefetch(&self, row: u32) {
+        let start = self.pattern.offsets()[row as usize] as usize;
+        for line in (0..self.pattern.row(row as usize).len().min(128)).step_by(16) {
+            prefetch(&self.pattern.indices()[start + line]);
+            prefetch(&self.weights[start + line]);
+        }
     }
 
     pub fn get(&self, row: u32, column: u32) -> f32 {

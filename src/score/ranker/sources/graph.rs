@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::walk::Walk;
 use super::{Source, Term, Wanted, Work};
+use crate::backend::cpu::prefetch;
 use crate::data::Csr;
 use crate::random;
 use crate::score::graph::Query;
@@ -124,7 +125,9 @@ impl Source for Graph {
             values.extend(items.iter().map(|&item| self.walk.root(work.views.at(item)[view], 1)));
         }
         let Some(Owners { users, item_roots, spreads, .. }) = &self.owners else { return };
-        let through_users = |&item: &u32| {
+        let through_users = |(at, &item): (usize, &u32)| {
+            let coming = items.get(at + 4).map_or(&[][..], |&item| users.row(item as usize));
+            coming.iter().step_by(16).take(4).for_each(|user| prefetch(user));
             // Four sums at a time, so that no addition waits for the last.
             let ((fours, rest), mut sums) = (users.row(item as usize).as_chunks::<4>(), [[0.0; 4]; 2]);
             let mut add = |alike: [f32; 4]| {
@@ -138,7 +141,7 @@ impl Source for Graph {
             let factor = item_roots[item as usize] * spreads[item as usize];
             ((factor * squares).sqrt(), factor * sum)
         };
-        let (neighbours, hop): (Vec<f32>, Vec<f32>) = items.iter().map(through_users).unzip();
+        let (neighbours, hop): (Vec<f32>, Vec<f32>) = items.iter().enumerate().map(through_users).unzip();
         let scale = if self.scaled { work.scale(0, &neighbours) } else { 1.0 };
         let own_scale = work.scale(1, &hop);
         // A view has length one, and the hops are of a history of ones.

@@ -38,7 +38,9 @@ impl Walk {
     pub fn start(&self, query: &Query, first: usize, work: &mut Work) {
         let table = self.table();
         work.views.reset(table.pattern.columns());
-        for entry in query.history.entries.iter().filter(|entry| entry.views[first] > 0.0) {
+        let entries = &query.history.entries;
+        for (at, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.views[first] > 0.0) {
+            entries.get(at + 2).into_iter().for_each(|coming| table.prefetch(coming.item));
             work.views.add(table.row(entry.item), entry.views);
         }
     }
@@ -52,7 +54,10 @@ impl Walk {
                 _ => work.singles[step].best(self.beam, |_, [sum]| sum),
             };
             work.singles[step + 1].reset(table.pattern.columns());
-            from.iter().for_each(|hit| work.singles[step + 1].add(table.row(hit.item()), [hit.score()]));
+            for (at, hit) in from.iter().enumerate() {
+                from.get(at + 2).into_iter().for_each(|coming| table.prefetch(coming.item()));
+                work.singles[step + 1].add(table.row(hit.item()), [hit.score()]);
+            }
         }
     }
 
