@@ -100,18 +100,22 @@ pub fn top_k(cpu: &Cpu, queries: &Vectors<Cpu>, catalogue: &Catalogue<Cpu>, op: 
             {
                 dispatch!(cpu.level, simd => for (group, (chosen, count)) in chosen.iter().zip(counts).enumerate() {
                     for tile in chosen[..count].chunks(TILE) {
-                        multiply::<_, 1>(simd, &mut open, tile, (panel, items), 16 * group);
+                        multiply::<_, 1, TILE>(simd, &mut open, tile, (panel, items), 16 * group);
                     }
                 });
                 continue;
             }
-            // Only AVX-512 has the registers for a whole panel's sums.
+            // Only AVX-512 has the registers for a whole tile's sums with a whole panel.
             dispatch!(cpu.level, simd => for tile in all[..open.len()].chunks(TILE) {
-                if lanes(simd) == 16 {
-                    multiply::<_, 4>(simd, &mut open, tile, (panel, items), 0);
+                if tile.len() <= TILE / 2 {
+                    for alone in tile.chunks(1) {
+                        multiply::<_, 4, 1>(simd, &mut open, alone, (panel, items), 0);
+                    }
+                } else if lanes(simd) == 16 {
+                    multiply::<_, 4, TILE>(simd, &mut open, tile, (panel, items), 0);
                 } else {
                     for first in (0..PANEL).step_by(16) {
-                        multiply::<_, 1>(simd, &mut open, tile, (panel, items), first);
+                        multiply::<_, 1, TILE>(simd, &mut open, tile, (panel, items), first);
                     }
                 }
             });
@@ -167,9 +171,9 @@ fn lanes<S: Simd>(_: S) -> usize {
     S::f32s::LEN
 }
 
-/// Scores the up to [`TILE`] queries that `tile` names against `16 × N` items of a panel, from the `first` on.
+/// Scores the up to `T` queries that `tile` names against `16 × N` items of a panel, from the `first` on.
 #[inline(always)]
-fn multiply<S: Simd, const N: usize>(
+fn multiply<S: Simd, const N: usize, const T: usize>(
     simd: S,
     open: &mut [Query<'_>],
     tile: &[usize],
@@ -177,8 +181,8 @@ fn multiply<S: Simd, const N: usize>(
     first: usize,
 ) {
     let columns = panel.as_chunks::<PANEL>().0;
-    let vectors: [&[f32]; TILE] = std::array::from_fn(|n| &open[tile[n.min(tile.len() - 1)]].vector[..columns.len()]);
-    let mut sums = [[f32x16::splat(simd, 0.0); N]; TILE];
+    let vectors: [&[f32]; T] = std::array::from_fn(|n| &open[tile[n.min(tile.len() - 1)]].vector[..columns.len()]);
+    let mut sums = [[f32x16::splat(simd, 0.0); N]; T];
     for (at, column) in columns.iter().enumerate() {
         for (sums, vector) in sums.iter_mut().zip(vectors) {
             for (n, sum) in sums.iter_mut().enumerate() {
