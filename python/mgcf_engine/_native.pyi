@@ -62,11 +62,16 @@ def resume(run: _Path, keywords: _Keywords, watch: _Watch) -> Model: ...
 def compare(
     data: _Data,
     keywords: _Keywords,
-    rows: tuple[list[str], list[_Path], list[tuple[str, _Given]]],
+    rows: tuple[list[str], list[_Path], Sequence[tuple[str, _Given]]],
     counts: tuple[int, list[int]],
     out: _Path,
     watch: _Watch,
 ) -> str: ...
 def sweep(
-    data: _Data, keywords: _Keywords, grid: list[tuple[str, list[str]]], counts: tuple[int, list[int]], out: _Path, watch: _Watch
+    data: _Data,
+    keywords: _Keywords,
+    grid: list[tuple[str, list[str]]],
+    counts: tuple[int, list[int]],
+    out: _Path,
+    watch: _Watch,
 ) -> str: ...

@@ -45,7 +45,9 @@ def test_studies_give_tables(log, quick):
     everything = pd.DataFrame({"user": [1000] * 120, "item": range(120)})
     table = mgcf.compare(log, ["lightgcn:layers=1:name=Own"], lists={"all": everything}, at=[120], seeds=1, **quick)
     table = table.to_pandas().set_index("name")
-    assert table["test_recall@120"].round(4).to_dict() == {"Own": 1, "all": 0.0033} and table["p_recall@20"].max() < 0.001
+    assert (
+        table["test_recall@120"].round(4).to_dict() == {"Own": 1, "all": 0.0033} and table["p_recall@20"].max() < 0.001
+    )
     results = mgcf.sweep(log, {"lr": [1e-9, 0.05]}, **quick)
     assert results.chosen == "lr=0.05" and results.to_polars().height == 2
 

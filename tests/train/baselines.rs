@@ -1,7 +1,8 @@
 //! NGCF, PinSage, SGL and GTN, through the commands.
 
 use mgcf_engine::backend::DeviceChoice;
-use mgcf_engine::config::{ModelKind, Settings};
+use mgcf_engine::config::{ModelKind, NegativeKind, Precision, Settings};
+use mgcf_engine::data::Source;
 use mgcf_engine::train::Hardware;
 use serde_json::{Value, json};
 
@@ -128,7 +129,7 @@ fn the_rate_decays_from_the_second_epoch_on() {
 fn auto_keeps_uniform_negatives_from_overfitting_small_data() {
     let scratch = Scratch::with_log(600, 400, 15_000);
     let [auto, loose] = ["", "--l2 1e-4"].map(|flags| {
-        number(&scratch.train(&format!("log.csv --model lightgcn --blend false --epochs 80 {flags}"))["valid"]["recall@20"])
+        number(&scratch.train(&format!("log.csv --model lightgcn --blend false {flags}"))["valid"]["recall@20"])
     });
     assert!(auto > 1.02 * loose, "{auto} against {loose}");
 }
@@ -167,4 +168,15 @@ fn settings_that_a_model_cannot_take_are_wrong_calls() {
     ] {
         scratch.refuses(&format!("train log.csv {flags}"), 2, cause);
     }
+}
+
+#[test]
+fn auto_stops_sooner_only_before_a_second_stage_and_selects_for_ngcf_in_f32() {
+    let data = Source::new("demo").load().unwrap();
+    let config = |settings: Settings| settings.resolve(&data).unwrap();
+    let [blended, plain] = [true, false].map(|blend| config(Settings { blend: Some(blend), ..Settings::default() }));
+    assert_eq!(blended.stopping.epochs, 1536 / (data.train.len() / blended.optimizer.batch));
+    assert_eq!((blended.stopping.patience, plain.stopping.patience, plain.stopping.epochs), (3, 8, 300));
+    let precision = |negatives| config(Settings { model: ModelKind::Ngcf, negatives, ..Settings::default() }).precision;
+    assert_eq!([Some(NegativeKind::Mixed), None].map(precision), [Precision::F32, Precision::Mixed]);
 }
