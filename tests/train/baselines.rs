@@ -128,9 +128,13 @@ fn the_rate_decays_from_the_second_epoch_on() {
 #[test]
 fn auto_keeps_uniform_negatives_from_overfitting_small_data() {
     let scratch = Scratch::with_log(600, 400, 15_000);
-    let [auto, loose] = ["", "--l2 1e-4"].map(|flags| {
-        number(&scratch.train(&format!("log.csv --model lightgcn --blend false {flags}"))["valid"]["recall@20"])
-    });
+    let [auto, loose] =
+        ["", "--l2 1e-4"].map(|flags| {
+            number(
+                &scratch.train(&format!("log.csv --model lightgcn --blend false --epochs 80 --eval-every 80 {flags}"))
+                    ["valid"]["recall@20"],
+            )
+        });
     assert!(auto > 1.02 * loose, "{auto} against {loose}");
 }
 
