@@ -39,11 +39,11 @@ impl Table {
     fn latex(&self) -> String {
         let cells = self.aligned(latex_text, |text| format!("\\textbf{{{text}}}"));
         let mut text = format!("\\begin{{table*}}\n\\centering\n\\caption{{{}}}\n", latex_text(&self.caption));
-        text += "\\scriptsize\n\\setlength{\\tabcolsep}{3pt}\n";
+        text += "\\smallskip\n\\scriptsize\n\\setlength{\\tabcolsep}{3pt}\n";
         text += &format!("\\begin{{tabular}}{{l{}}}\n", "r".repeat(cells[0].len() - 1));
         for (index, line) in cells.iter().enumerate() {
             // Titles in two lines keep the table within a page's width.
-            let stacked = |title: &String| format!("\\shortstack{{{}}}", title.trim().replace(' ', "\\\\"));
+            let stacked = |title: &String| format!("\\shortstack{{\\strut {}}}", title.trim().replace(' ', "\\\\"));
             let line = if index == 0 { line.iter().map(stacked).collect() } else { line.clone() };
             let rule = if index <= 1 || self.lines[index][0].0 == super::table::POPULAR { "\\hline\n" } else { "" };
             text += &format!("{rule}{} \\\\\n", line.join(" & "));
