@@ -10,6 +10,8 @@ pub struct Sums<const N: usize> {
     /// The places that are marked, and room for one more.
     touched: Vec<u32>,
     count: usize,
+    /// Whether places that are not marked may have sums too.
+    unlisted: bool,
 }
 
 impl<const N: usize> Sums<N> {
@@ -23,7 +25,21 @@ impl<const N: usize> Sums<N> {
                 (self.values[place as usize], self.marks[place as usize]) = ([0.0; N], false);
             }
         }
+        if std::mem::take(&mut self.unlisted) {
+            self.values.fill([0.0; N]);
+        }
         self.count = 0;
+    }
+
+    /// As [`add`](Self::add) and quicker, for sums that only [`at`](Self::at) will read. The next reset clears all places.
+    #[inline]
+    pub fn add_unlisted(&mut self, weights: impl IntoIterator<Item = (u32, f32)>, factors: [f32; N]) {
+        let values = &mut self.values[..];
+        for (place, weight) in weights {
+            let sums = &mut values[place as usize];
+            *sums = std::array::from_fn(|n| sums[n] + weight * factors[n]);
+        }
+        self.unlisted = true;
     }
 
     /// Adds `factors` times each weight at its place.

@@ -1,5 +1,7 @@
 //! The learned embeddings: cosines as terms, and a search of the whole catalogue for candidates.
 
+use std::sync::OnceLock;
+
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
@@ -28,12 +30,15 @@ pub struct Cosines {
     cpu: Cpu,
     graph: EmbeddedGraph,
     lengths: Vec<f32>,
+    /// For each item, the direction of those that come after it, once it has been needed.
+    successors: Vec<OnceLock<Vec<f32>>>,
 }
 
 impl Cosines {
     pub fn new(graph: &EmbeddedGraph) -> Result<Self> {
         ensure!(in_range(&graph.embeddings.items) && in_range(&graph.embeddings.history), NotFinite);
-        Ok(Self { cpu: Cpu::new()?, graph: graph.clone(), lengths: graph.item_lengths() })
+        let successors = vec![OnceLock::new(); graph.tables.get("after").map_or(0, |after| after.pattern.rows())];
+        Ok(Self { cpu: Cpu::new()?, graph: graph.clone(), lengths: graph.item_lengths(), successors })
     }
 
     /// The direction of a weighted sum of items' directions.
@@ -78,7 +83,10 @@ impl Source for Cosines {
             let mut next = vec![0.0; self.graph.dim()];
             let mut latest = crate::score::ranker::sums::highest(recent, LATEST);
             latest.sort_unstable();
-            latest.iter().for_each(|hit| add_scaled(&mut next, hit.score(), &self.direction(after.row(hit.item()))));
+            for hit in latest {
+                let known = &self.successors[hit.item() as usize];
+                add_scaled(&mut next, hit.score(), known.get_or_init(|| self.direction(after.row(hit.item()))));
+            }
             normalize(&mut next);
             work.vectors.extend(next);
         }

@@ -53,10 +53,15 @@ impl Walk {
                 0 => work.views.best(self.beam, |_, sums| sums[view]),
                 _ => work.singles[step].best(self.beam, |_, [sum]| sum),
             };
-            work.singles[step + 1].reset(table.pattern.columns());
+            let (sums, places) = (&mut work.singles[step + 1], table.pattern.columns());
+            let links: usize = from.iter().map(|hit| table.pattern.row(hit.item() as usize).len()).sum();
+            // Nothing walks on from the last step, and clearing a place costs far less than listing it.
+            let unlisted = step + 1 == steps && places < 8 * links;
+            sums.reset(places);
             for (at, hit) in from.iter().enumerate() {
                 from.get(at + 2).into_iter().for_each(|coming| table.prefetch(coming.item()));
-                work.singles[step + 1].add(table.row(hit.item()), [hit.score()]);
+                let (row, factors) = (table.row(hit.item()), [hit.score()]);
+                if unlisted { sums.add_unlisted(row, factors) } else { sums.add(row, factors) }
             }
         }
     }
