@@ -7,6 +7,10 @@ use super::{Config, Draw, FEWEST_USERS, ModelKind, Precision, Preset, Settings};
 use crate::data::{Csr, Dataset, Timing};
 use crate::error::Invalid;
 
+/// With this many pairs, in all and for each user, a short schedule of long steps serves a second stage about as well
+/// as a long one. Smaller or sparser data stops early anyway, and would lose about 1%.
+const LARGE: [usize; 2] = [500_000, 16];
+
 impl Settings {
     /// The same settings for a study, which scores embeddings alone unless it is asked for more.
     pub fn as_in_papers(&self) -> Self {
@@ -58,12 +62,25 @@ impl Settings {
         let plain = Self { rerank: None, ..training.clone() };
         plain.check().context("without validation to fit a blend on, `preset=best` trains as `preset=auto` does")?;
         let (mixup, contrast) = (training.mixes(), training.has_contrast());
+        let is_large = pairs >= LARGE[0].max(LARGE[1] * data.train.occupied_rows().len());
+        let is_short = |epochs: usize| is_large && self.epochs.is_none_or(|asked| asked <= epochs);
         let preset = match training.preset {
             Preset::Paper => Defaults::paper(model),
-            Preset::Best if contrast && model.is_light() => Defaults::best(model, [pairs, items, valid_users]),
+            Preset::Best if contrast && model.is_light() => {
+                let best = Defaults::best(model, [pairs, items, valid_users]);
+                let short =
+                    Defaults { layers: 3, group: 256, lr: 0.045, decay: 0.91, epochs: 20, eval_every: 4, ..best };
+                if is_short(short.epochs) { short } else { best }
+            }
             Preset::Auto | Preset::Best => {
                 let auto = Defaults::auto(model, mixup, contrast, [pairs, items, valid_users]);
-                if hops.is_some() && mixup && model.is_light() { auto.before_second_stage(pairs) } else { auto }
+                let (long, staged) = (auto.before_second_stage(pairs), hops.is_some() && mixup && model.is_light());
+                let short = Defaults { lr: 0.03, decay: 0.87, epochs: 10, ..long };
+                match staged {
+                    true if is_short(short.epochs) => short,
+                    true => long,
+                    false => auto,
+                }
             }
         };
         // NGCF's directions differ so little that rounding them to 16 bits changes which candidate is the hardest.
@@ -127,6 +144,7 @@ pub(crate) fn with_negative(pairs: &Csr) -> usize {
 }
 
 /// The settings in which presets differ.
+#[derive(Clone, Copy)]
 struct Defaults {
     dim: usize,
     layers: usize,

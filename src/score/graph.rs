@@ -7,9 +7,12 @@ use nalgebra::DVectorView;
 use rayon::prelude::*;
 
 use super::past::{History, Past};
+use super::resident::in_range;
 use super::{Tables, gather};
+use crate::backend::cpu::directions::Directions;
 use crate::config::Config;
 use crate::data::{Csr, Events};
+use crate::error::NotFinite;
 
 /// What a model learned, in rows. A user or item without a training pair has zeros, and what a model lacks is empty.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -118,10 +121,10 @@ impl EmbeddedGraph {
         &self.embeddings.items[item as usize * self.dim()..][..self.dim()]
     }
 
-    /// The length of each item's embedding, or one if it has none.
-    pub(crate) fn item_lengths(&self) -> Vec<f32> {
-        let lengths = (0..self.pairs.columns() as u32).into_par_iter().map(|item| length(self.item(item)));
-        lengths.map(|length| if length > f32::MIN_POSITIVE { length } else { 1.0 }).collect()
+    /// The direction and length of each item's embedding.
+    pub(crate) fn directions(&self) -> Result<Directions> {
+        ensure!(in_range(&self.embeddings.items) && in_range(&self.embeddings.history), NotFinite);
+        Ok(Directions::new(&self.embeddings.items, self.dim(), length))
     }
 
     /// Fails, with this consequence, if the model has embeddings that no sum over a history gives.

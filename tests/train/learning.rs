@@ -135,6 +135,29 @@ fn auto_narrows_the_candidates_and_samples_validation_only_on_large_data() {
 }
 
 #[test]
+fn schedules_are_short_only_on_large_data_and_unless_more_epochs_are_asked_for() {
+    let data = |users: u32, each: u32| {
+        let pairs = (0..users * each).map(|n| ((n / each).to_string(), (n % 1009).to_string()));
+        Dataset::from_pairs(pairs, &Split { shares: "7:1:0".parse().unwrap(), ..Split::default() }).unwrap()
+    };
+    let schedule = |data: &Dataset, preset, epochs, blend| {
+        let config = Settings { preset, epochs, blend, ..Settings::default() }.resolve(data).unwrap();
+        (config.stopping.epochs, config.optimizer.lr)
+    };
+    let (small, sparse, large) = (data(4000, 32), data(75_000, 8), data(20_000, 32));
+    for data in [&small, &sparse] {
+        assert_eq!(schedule(data, Preset::Auto, None, None), (24, 0.01));
+    }
+    assert_eq!(schedule(&large, Preset::Auto, None, None), (10, 0.03));
+    assert_eq!(schedule(&large, Preset::Auto, Some(10), None), (10, 0.03));
+    assert_eq!(schedule(&large, Preset::Auto, Some(24), None), (24, 0.01));
+    assert_eq!(schedule(&large, Preset::Auto, None, Some(false)), (300, 0.01));
+    assert_eq!(schedule(&small, Preset::Best, None, None), (36, 0.03));
+    assert_eq!(schedule(&large, Preset::Best, None, None), (20, 0.045));
+    assert_eq!(schedule(&large, Preset::Best, Some(36), None), (36, 0.03));
+}
+
+#[test]
 fn the_ends_of_every_range_train() {
     let scratch = Scratch::with_log(60, 40, 700);
     for flags in [

@@ -262,10 +262,8 @@ fn contrast<C: Codec>(
     let next = &job.candidates[(sample + 1).min(job.pairs.len() - 1) * width..][..width];
     let (hard_inverse, positive_inverse) = (inverse_norm(codec, &pooled.hard), inverse_norm(codec, &pooled.positive));
     let cosine = codec.dot(&pooled.hard, &pooled.positive) * hard_inverse * positive_inverse;
-    for at in (0..width).step_by(16) {
-        let products = dots(codec, &pooled.hard, term.directions, (&own[at..], &next[at..]), |_| 1.0);
-        (products * hard_inverse).store_slice(&mut cosines[at..at + 16]);
-    }
+    dots(codec, &pooled.hard, term.directions, (own, next), cosines);
+    cosines[..padded].iter_mut().for_each(|product| *product *= hard_inverse);
     // Spare lanes get a cosine that is never the largest, and whose exponential vanishes.
     cosines[width..padded].fill(-1e9);
 

@@ -57,19 +57,16 @@ fn strip<S: Simd, const N: usize>(
         let (count, right) = (DEPTH.min(shape.depth - first), &right[first * right_step + column..]);
         for row in (0..shape.rows).step_by(ROWS) {
             let mut sums = [[f32x16::splat(simd, 0.0); N]; ROWS];
+            let right = strided(right, right_step, count, 16 * N);
             match left {
                 Left::Plain(left, step) => {
                     let rows: [_; ROWS] = std::array::from_fn(|n| &left[(row + n) * step + first..][..count]);
-                    for k in 0..count {
-                        // With no bounds check between them, a factor is loaded and spread in one instruction.
-                        let values = &right[k * right_step..][..16 * N];
+                    for (k, values) in right.enumerate() {
                         add(simd, [rows[0][k], rows[1][k], rows[2][k], rows[3][k]], values, &mut sums);
                     }
                 }
                 Left::Transposed(left, step) => {
-                    for k in 0..count {
-                        let (four, values) =
-                            (&left[(first + k) * step + row..][..ROWS], &right[k * right_step..][..16 * N]);
+                    for (four, values) in strided(&left[first * step + row..], step, count, ROWS).zip(right) {
                         add(simd, [four[0], four[1], four[2], four[3]], values, &mut sums);
                     }
                 }
@@ -83,6 +80,15 @@ fn strip<S: Simd, const N: usize>(
         }
     }
     16 * N
+}
+
+/// `count` slices of `len` values, `step` apart. One check covers them all, since a check for each would take as long as
+/// the sums.
+#[inline(always)]
+fn strided(values: &[f32], step: usize, count: usize, len: usize) -> impl Iterator<Item = &[f32]> {
+    assert!(count > 0 && (count - 1).saturating_mul(step).saturating_add(len) <= values.len());
+    // SAFETY: the last slice ends within `values`.
+    (0..count).map(move |n| unsafe { values.get_unchecked(n * step..n * step + len) })
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ mod catalogue;
 mod clip;
 mod contrast;
 mod dense;
-pub(crate) mod dots;
+pub(crate) mod directions;
 mod dropout;
 mod group;
 pub(crate) mod invert;

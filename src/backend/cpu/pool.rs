@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::rows::Parts;
-use super::simd::{Block, Codec, Vector, for_blocks, with_codec};
+use super::simd::{Block, Codec, Vector, for_blocks, prefetch, with_codec};
 use super::{CHUNK, Cpu};
 use crate::backend::{Addend, Layers, MAX_DIM, MAX_LAYERS, Pooling, Rows, Units};
 
@@ -53,6 +53,7 @@ impl<'a> Stack<'a> {
     /// Starts to fetch all of a node's layers.
     #[inline(always)]
     pub fn prefetch<C: Codec>(&self, codec: C, node: usize) {
+        prefetch(self.roots.as_ptr().wrapping_add(node));
         for rows in &self.rows[..self.depth] {
             codec.prefetch(rows, node);
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::f32x16;
+use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 
 use super::Cpu;
@@ -135,54 +135,35 @@ impl<'a> Parts<'a> {
     }
 }
 
-/// The dot products of `query` with up to 16 of `rows`, each times `factor(row)`; spare lanes are zero. Meanwhile it
-/// fetches rows `next`, so that a later call finds them in cache.
+/// Writes the dot products of `query` with some `rows`, and zeros up to a multiple of 16. Meanwhile it fetches rows
+/// `next`, so that a later call finds them in cache.
 #[inline(always)]
-pub fn dots<C: Codec>(
-    codec: C,
-    query: &Vector<C::S>,
-    rows: &[u32],
-    (which, next): (&[u32], &[u32]),
-    factor: impl Fn(usize) -> f32,
-) -> f32x16<C::S> {
-    prefetch_onward(next.as_ptr());
-    let mut sums = [codec.splat(0.0); 16];
-    for ((sum, &row), &coming) in sums.iter_mut().zip(which).zip(next) {
-        codec.prefetch(rows, coming as usize);
-        *sum = codec.partial_dot(query, codec.row(rows, row as usize)) * factor(row as usize);
-    }
-    #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = codec.simd().level().as_avx2().filter(|_| <C::S as Simd>::f32s::LEN == 8) {
-        return f32x16::from_slice(codec.simd(), totals(avx2, &sums.map(Into::into)).as_flattened());
-    }
-    // Each round adds neighbouring lanes of two vectors, so lane n ends as the total of vector n.
-    for count in [8, 4, 2, 1] {
-        for n in 0..count {
-            let (even, odd) = sums[2 * n].deinterleave(sums[2 * n + 1]);
-            sums[n] = even + odd;
+pub fn dots<C: Codec>(codec: C, query: &Vector<C::S>, rows: &[u32], (which, next): (&[u32], &[u32]), out: &mut [f32]) {
+    let mut sums = [f32x8::splat(codec.simd(), 0.0); 64];
+    for ((which, next), out) in which.chunks(64).zip(next.chunks(64)).zip(out.chunks_mut(64)) {
+        (0..4).for_each(|line| prefetch_onward(next.as_ptr().wrapping_add(16 * line)));
+        for ((sum, &row), &coming) in sums.iter_mut().zip(which).zip(next) {
+            codec.prefetch(rows, coming as usize);
+            let (low, high) = codec.partial_dot(query, codec.row(rows, row as usize)).split();
+            *sum = low + high;
+        }
+        let padded = which.len().next_multiple_of(16);
+        sums[which.len()..padded].fill(f32x8::splat(codec.simd(), 0.0));
+        for (sums, out) in sums[..padded].as_chunks::<8>().0.iter().zip(out.chunks_exact_mut(8)) {
+            totals(sums).store_slice(out);
         }
     }
-    sums[0]
 }
 
-#[cfg(target_arch = "x86_64")]
-fearless_simd::kernel!(
-    /// The sums at the end of [`dots`], in the same order, with few shuffles across the halves of a register.
-    #[inline(always)]
-    fn totals(simd: Avx2, sums: &[[f32; 16]; 16]) -> [[f32; 8]; 2] {
-        use std::arch::x86_64::*;
-
-        use fearless_simd::f32x8;
-        let pairs = |a, b| _mm256_add_ps(_mm256_shuffle_ps::<0x88>(a, b), _mm256_shuffle_ps::<0xDD>(a, b));
-        let four = |first: usize, half: usize| {
-            let row = |n: usize| __m256::from(f32x8::from_slice(simd, &sums[first + n][8 * half..][..8]));
-            pairs(pairs(row(0), row(1)), pairs(row(2), row(3)))
-        };
-        let eight = |first: usize, half: usize| {
-            let (a, b) = (four(first, half), four(first + 4, half));
-            _mm256_add_ps(_mm256_permute2f128_ps::<0x20>(a, b), _mm256_permute2f128_ps::<0x31>(a, b))
-        };
-        let total = |first: usize| f32x8::simd_from(simd, _mm256_add_ps(eight(first, 0), eight(first, 1))).into();
-        [total(0), total(8)]
-    }
-);
+/// The total of each of eight vectors.
+#[inline(always)]
+fn totals<S: Simd>(sums: &[f32x8<S>; 8]) -> f32x8<S> {
+    let halves = |a: f32x8<S>, b: f32x8<S>| a.split().0.combine(b.split().0) + a.split().1.combine(b.split().1);
+    // These shuffles stay within the halves of a register.
+    let pairs = |a: f32x8<S>, b: f32x8<S>| {
+        let (low, high) = (a.split().0.interleave(b.split().0), a.split().1.interleave(b.split().1));
+        low.0.combine(high.0) + low.1.combine(high.1)
+    };
+    let four = |n: usize| pairs(pairs(sums[n], sums[n + 2]), pairs(sums[n + 1], sums[n + 3]));
+    halves(four(0), four(4))
+}

@@ -242,6 +242,12 @@ fn rounded<S: Simd>(values: f32x16<S>) -> u32x16<S> {
     bits + 0x7FFF + (bits >> 16 & 1)
 }
 
+/// The f32 values in a register.
+#[inline(always)]
+pub fn lanes<S: Simd>(_: S) -> usize {
+    S::f32s::LEN
+}
+
 /// Asks for a cache line.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {

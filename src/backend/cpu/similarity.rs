@@ -1,41 +1,24 @@
 //! How like each of a list of items is to a set of others, by the cosines of their vectors, on one thread.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f32x16, u32x16};
+use fearless_simd::{dispatch, f32x16, i32x4, i32x16, u32x16};
 
 use super::Cpu;
+use super::directions::{Directions, Line, STEP, products};
 use super::matrix::{Floats, Left, Shape, multiply};
-use super::simd::exp;
+use super::simd::{exp, lanes};
 
 /// The longest list. Its items are the columns of every matrix here, and no column depends on another.
 pub const COLUMNS: usize = 128;
 /// The others are taken this many at a time.
 const ROWS: usize = 64;
 
-/// The items' vectors, with their lengths.
-#[derive(Clone, Copy)]
-pub struct Directions<'a> {
-    pub dim: usize,
-    pub vectors: &'a [f32],
-    pub lengths: &'a [f32],
-}
-
-impl Directions<'_> {
-    /// Writes a row of length one for each of `items`.
-    #[inline(always)]
-    fn gather(&self, items: &[u32], out: &mut [f32]) {
-        for (&item, out) in items.iter().zip(out.chunks_exact_mut(self.dim)) {
-            let (vector, factor) = (&self.vectors[item as usize * self.dim..], self.lengths[item as usize].recip());
-            out.iter_mut().zip(vector).for_each(|(out, value)| *out = value * factor);
-        }
-    }
-}
-
 /// A list, arranged to be compared.
 pub struct Columns<'a> {
-    all: Directions<'a>,
+    all: &'a Directions,
     items: [u32; COLUMNS],
-    directions: Floats,
+    /// For each 16 items, a line for each word of a row.
+    strips: Vec<Line>,
 }
 
 /// With c the cosine of a column's item and another one, and x = exp(5 (c − 1)). No item is compared with itself.
@@ -49,25 +32,36 @@ pub struct Similarity {
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(all: Directions<'a>, list: &[u32]) -> Self {
-        let (mut items, mut rows) = ([u32::MAX; COLUMNS], vec![0.0; list.len() * all.dim]);
+    pub fn new(cpu: &Cpu, all: &'a Directions, list: &[u32]) -> Self {
+        let (mut items, words) = ([u32::MAX; COLUMNS], 16 * all.width);
         items[..list.len()].copy_from_slice(list);
-        all.gather(list, &mut rows);
-        Self { all, items, directions: Floats::transpose(&rows, list.len(), all.dim, COLUMNS) }
+        let mut strips = vec![Line::default(); list.len().div_ceil(16) * words];
+        dispatch!(cpu.level, simd => for (n, four) in list.chunks(4).enumerate() {
+            let row = |n: usize| bytemuck::cast_slice::<_, [i32; 4]>(all.row(four[n.min(four.len() - 1)]));
+            let (rows, out) = ([row(0), row(1), row(2), row(3)], &mut strips[n / 4 * words..][..words]);
+            for (at, out) in out.chunks_exact_mut(4).enumerate() {
+                let load = |n: usize| i32x4::from_slice(simd, &rows[n][at]);
+                let ((a, b), (c, d)) = (load(0).interleave(load(2)), load(1).interleave(load(3)));
+                let ((first, second), (third, fourth)) = (a.interleave(c), b.interleave(d));
+                first.store_slice(&mut out[0].0[n % 4 * 4..][..4]);
+                second.store_slice(&mut out[1].0[n % 4 * 4..][..4]);
+                third.store_slice(&mut out[2].0[n % 4 * 4..][..4]);
+                fourth.store_slice(&mut out[3].0[n % 4 * 4..][..4]);
+            }
+        });
+        Self { all, items, strips }
     }
 
     /// Compares the list with `others`. Each of those has `N` `values`, where `N` is a multiple of 4.
     pub fn compare<const N: usize>(&self, cpu: &Cpu, others: &[u32], values: &[[f32; N]]) -> Similarity {
-        let dim = self.all.dim;
         let mut found =
             Similarity { masses: [[0.0; COLUMNS]; 3], nearest: [-1.0; COLUMNS], sums: Floats::zeros(N * COLUMNS) };
-        let most = others.len().min(ROWS).next_multiple_of(4);
-        let (mut rows, mut cosines) = (Floats::zeros(most * dim), Floats::zeros(most * COLUMNS));
+        let mut cosines = Floats::zeros(others.len().min(ROWS).next_multiple_of(8) * COLUMNS);
         for (others, values) in others.chunks(ROWS).zip(values.chunks(ROWS)) {
-            dispatch!(cpu.level, _simd => self.all.gather(others, &mut rows));
-            cosines.fill(0.0);
-            let shape = Shape { rows: others.len().next_multiple_of(4), depth: dim, columns: COLUMNS };
-            multiply(cpu, shape, Left::Plain(&rows, dim), (&self.directions, COLUMNS), (&mut cosines, COLUMNS));
+            dispatch!(cpu.level, simd => match lanes(simd) {
+                16 => self.cosines::<_, 8>(simd, others, &mut cosines),
+                _ => self.cosines::<_, 4>(simd, others, &mut cosines),
+            });
             dispatch!(cpu.level, simd => self.weigh(simd, others, &mut cosines, &mut found));
             let (shape, values) = (Shape { rows: N, depth: others.len(), columns: COLUMNS }, values.as_flattened());
             if N > 0 {
@@ -77,10 +71,34 @@ impl<'a> Columns<'a> {
         found
     }
 
+    /// Writes a row of cosines for each of `others`, `R` rows at a time.
+    #[inline(always)]
+    fn cosines<S: Simd, const R: usize>(&self, simd: S, others: &[u32], out: &mut [f32]) {
+        let words = 16 * self.all.width;
+        for (tile, out) in others.chunks(R).zip(out.chunks_exact_mut(R * COLUMNS)) {
+            let mut rows = [&[][..]; R];
+            for (n, row) in rows.iter_mut().enumerate() {
+                *row = &bytemuck::cast_slice::<_, i32>(self.all.row(tile[n.min(tile.len() - 1)]))[..words];
+            }
+            for (strip, first) in self.strips.chunks_exact(words).zip((0..).step_by(16)) {
+                let mut sums = [i32x16::splat(simd, 0); R];
+                for (at, line) in strip[..words].iter().enumerate() {
+                    let line = i32x16::from_slice(simd, &line.0);
+                    for (sum, row) in sums.iter_mut().zip(rows) {
+                        *sum += products(line, i32x16::splat(simd, row[at]));
+                    }
+                }
+                for (sum, out) in sums.into_iter().zip(out.chunks_exact_mut(COLUMNS)) {
+                    (sum.to_float::<f32x16<S>>() * STEP).store_slice(&mut out[first..first + 16]);
+                }
+            }
+        }
+    }
+
     /// Adds the cosines to `found`, and turns each into its x².
     #[inline(always)]
     fn weigh<S: Simd>(&self, simd: S, others: &[u32], cosines: &mut [f32], found: &mut Similarity) {
-        for first in (0..COLUMNS).step_by(16) {
+        for first in (0..self.strips.len() / self.all.width).step_by(16) {
             let (lanes, zero) = (first..first + 16, f32x16::splat(simd, 0.0));
             let items = u32x16::from_slice(simd, &self.items[lanes.clone()]);
             let (mut masses, mut nearest) = ([zero; 3], f32x16::from_slice(simd, &found.nearest[lanes.clone()]));
@@ -112,12 +130,11 @@ mod tests {
         let dot = |a: u32, b: u32| -> f64 {
             (0..dim).map(|at| f64::from(vectors[a as usize * dim + at] * vectors[b as usize * dim + at])).sum()
         };
-        let lengths: Vec<f32> = (0..count).map(|item| dot(item, item).sqrt() as f32).collect();
+        let all = Directions::new(&vectors, dim, crate::score::length);
         let (list, others): (Vec<u32>, Vec<u32>) = ((0..101).rev().collect(), (20..count).collect());
         let values: Vec<[f32; 4]> = others.iter().map(|&other| [0.0, 1.0, 0.0, other as f32]).collect();
-        let columns = Columns::new(Directions { dim, vectors: &vectors, lengths: &lengths }, &list);
         for cpu in Cpu::all() {
-            let found = columns.compare(&cpu, &others, &values);
+            let found = Columns::new(&cpu, &all, &list).compare(&cpu, &others, &values);
             for (column, &item) in list.iter().enumerate() {
                 let rest = others.iter().filter(|&&other| other != item);
                 let cosines =
@@ -132,7 +149,8 @@ mod tests {
                     (found.sums[COLUMNS + column], mass(10.0)),
                     (found.sums[3 * COLUMNS + column], weighted),
                 ] {
-                    assert!((f64::from(found) / expected - 1.0).abs() < 2e-5, "{item}: {found} is not {expected}");
+                    // A cosine is within 5e-5, and the sharpest mass takes 20 times that.
+                    assert!((f64::from(found) / expected - 1.0).abs() < 1e-3, "{item}: {found} is not {expected}");
                 }
             }
         }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::Cpu;
 #[cfg(target_arch = "x86_64")]
 use super::screen::{self, GROUPS, Passed, Rounded, Screen};
+use super::simd::lanes;
 use crate::backend::{Catalogue, Hit, Lists, PANEL, TopK, Vectors};
 
 /// The queries that share a pass over the catalogue.
@@ -164,11 +165,6 @@ fn promising(
             None => list(screen, open, chosen, |queries, least| screen::narrow(narrow, screen, queries, least)),
         }
     }))
-}
-
-#[inline(always)]
-fn lanes<S: Simd>(_: S) -> usize {
-    S::f32s::LEN
 }
 
 /// Scores the up to `T` queries that `tile` names against `16 × N` items of a panel, from the `first` on.

@@ -11,7 +11,7 @@ mod sums;
 pub mod table;
 mod tables;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 pub use blend::Blend;
@@ -27,6 +27,7 @@ use super::graph::Query;
 use super::rerank::Reranking;
 use super::{CANDIDATES, EmbeddedGraph, Hit, Who};
 use crate::backend::Device;
+use crate::backend::cpu::directions::Directions;
 use crate::data::Csr;
 
 /// If no more items than this may be listed, all of them are scored where the shortlist does not fill a list.
@@ -35,6 +36,8 @@ const FEW: usize = 1024;
 /// A blend, ready to rank.
 pub struct Ranker {
     pub graph: EmbeddedGraph,
+    /// Of the items; empty unless something reads them.
+    pub(super) directions: Arc<Directions>,
     sources: Vec<Box<dyn Source>>,
     /// The terms of all sources, each with its source's index.
     terms: Vec<(Term, usize)>,
@@ -53,7 +56,7 @@ impl Ranker {
     /// Prepares to rank the `eligible` items, which rise.
     pub fn new(device: &Device, graph: EmbeddedGraph, blend: &Blend, eligible: &[u32]) -> Result<Self> {
         ensure!(blend.is_sound(), "the blend's weights cannot be used: {blend}");
-        let mut ranker = Self::with_sources(device, sources::available(&graph, Some(blend))?, graph, eligible)?;
+        let mut ranker = Self::with_sources(device, Some(blend), graph, eligible)?;
         let weight = |name: &str| blend.terms().find(|term| term.0 == name).map_or(0.0, |term| term.1);
         ranker.weights = ranker.names().map(weight).collect();
         ranker.reranking =
@@ -63,15 +66,15 @@ impl Ranker {
 
     /// A ranker with every source that has evidence, and the priors for weights.
     pub fn with_priors(device: &Device, graph: &EmbeddedGraph) -> Result<Self> {
-        Self::with_sources(device, sources::available(graph, None)?, graph.clone(), &graph.listable())
+        Self::with_sources(device, None, graph.clone(), &graph.listable())
     }
 
-    fn with_sources(
-        device: &Device,
-        sources: Vec<Box<dyn Source>>,
-        graph: EmbeddedGraph,
-        eligible: &[u32],
-    ) -> Result<Self> {
+    fn with_sources(device: &Device, blend: Option<&Blend>, graph: EmbeddedGraph, eligible: &[u32]) -> Result<Self> {
+        let (learned, reranks) =
+            (sources::use_embeddings(&graph, blend), blend.is_some_and(|it| it.reranker.is_some()));
+        let directions =
+            Arc::new(if learned || reranks && graph.dim() > 0 { graph.directions()? } else { Directions::default() });
+        let sources = sources::available(&graph, &directions, blend)?;
         let terms: Vec<_> =
             (0..sources.len()).flat_map(|at| sources[at].terms().into_iter().map(move |term| (term, at))).collect();
         let all = graph.listable();
@@ -81,8 +84,7 @@ impl Ranker {
             marks
         });
         let sets = std::iter::once(&all[..]).chain((all != eligible && eligible.len() > FEW).then_some(eligible));
-        let searches =
-            sets.filter(|_| sources[0].name() == "embeddings").map(|among| Search::new(device, &graph, among));
+        let searches = sets.filter(|_| learned).map(|among| Search::new(device, &graph, &directions, among));
         Ok(Self {
             searches: searches.collect::<Result<_>>()?,
             weights: terms.iter().map(|(term, _)| term.prior).collect(),
@@ -90,6 +92,7 @@ impl Ranker {
             reranking: None,
             desks: Mutex::default(),
             graph,
+            directions,
             sources,
             terms,
             listable,
@@ -181,7 +184,7 @@ impl Ranker {
     /// At most `count` for each item of a list, whose query lies on the desk.
     fn reasons(&self, query: &Query, desk: &mut Desk, list: &[Hit], count: usize) -> Reasons {
         let (items, entries): (Vec<u32>, _) = (list.iter().map(|hit| hit.item()).collect(), &query.history.entries);
-        let values = desk.describe(self, query, &items);
+        let (values, history) = (desk.describe(self, query, &items), Vec::from_iter(entries.iter().map(|it| it.item)));
         let reasons = |(place, &item): (usize, &u32)| {
             let (mut shares, mut parts) = (vec![0.0; entries.len()], vec![[0.0; 4]; self.sources.len()]);
             for (n, (term, source)) in self.terms.iter().enumerate() {
@@ -190,14 +193,14 @@ impl Ranker {
                     .for_each(|view| parts[*source][view] += self.weights[n] * values[n * items.len() + place]);
             }
             for (source, parts) in self.sources.iter().zip(parts).filter(|(_, parts)| *parts != [0.0; 4]) {
-                let affinities: Vec<f32> = entries.iter().map(|entry| source.affinity(entry.item, item)).collect();
+                let affinities = source.affinities(&history, item);
                 for (view, part) in parts.into_iter().enumerate().filter(|it| it.1 != 0.0) {
                     let pulls = entries.iter().zip(&affinities).map(|(entry, affinity)| entry.views[view] * affinity);
                     let total = pulls.clone().sum::<f32>().max(1e-20);
                     shares.iter_mut().zip(pulls).for_each(|(share, pull)| *share += part * (pull / total));
                 }
             }
-            super::explain::largest(entries.iter().map(|entry| entry.item).zip(shares), count)
+            super::explain::largest(history.iter().copied().zip(shares), count)
         };
         items.iter().enumerate().map(reasons).collect()
     }

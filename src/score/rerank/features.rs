@@ -1,12 +1,14 @@
 //! What the reranker sees of each item on a shortlist. Model files depend on these features and their order.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 
 use super::CANDIDATES;
 use super::item_stats::STATISTICS;
 use crate::backend::cpu::Cpu;
-use crate::backend::cpu::dots::dots;
-use crate::backend::cpu::similarity::{Columns, Directions, Similarity};
+use crate::backend::cpu::directions::Directions;
+use crate::backend::cpu::similarity::{Columns, Similarity};
 use crate::score::graph::Query;
 use crate::score::ranker::{Ranker, Shortlist};
 use crate::score::{EmbeddedGraph, length};
@@ -24,7 +26,7 @@ const TOP: usize = 20;
 pub struct Features {
     pub cpu: Cpu,
     graph: EmbeddedGraph,
-    lengths: Vec<f32>,
+    directions: Arc<Directions>,
     /// Where a shortlist has each of the terms that follow the fixed features.
     terms: Vec<Option<usize>>,
 }
@@ -37,17 +39,16 @@ impl Features {
             "the reranker lacks the items' statistics"
         );
         let terms = terms.iter().map(|term| ranker.names().position(|name| name == term)).collect();
-        Ok(Self { cpu: Cpu::new()?, lengths: graph.item_lengths(), graph, terms })
+        Ok(Self { cpu: Cpu::new()?, directions: ranker.directions.clone(), graph, terms })
     }
 
     /// A row of [`CANDIDATES`] values for each feature. Places beyond the shortlist hold zero.
     pub fn of(&self, query: &Query, Shortlist { hits, values: terms, scale }: &Shortlist) -> Vec<f32> {
         let items: Vec<u32> = hits.iter().map(|hit| hit.item()).collect();
         let history = &Vec::from_iter(query.history.entries.iter().map(|entry| entry.item));
-        let (own, had) = (self.profiles(query, &items), self.profiles(query, history));
-        let directions =
-            Directions { dim: self.graph.dim(), vectors: &self.graph.embeddings.items, lengths: &self.lengths };
-        let (columns, cpu) = (Columns::new(directions, &items), &self.cpu);
+        let queries = Directions::new(&[&query.embedding[..], &query.of_history].concat(), self.graph.dim(), length);
+        let (own, had) = (self.profiles(&queries, &items), self.profiles(&queries, history));
+        let (columns, cpu) = (Columns::new(&self.cpu, &self.directions, &items), &self.cpu);
         let mut rows =
             Rows { values: Vec::with_capacity((FEATURES + self.terms.len() + 4) * CANDIDATES), places: items.len() };
 
@@ -78,14 +79,13 @@ impl Features {
         rows.values
     }
 
-    fn profiles(&self, query: &Query, items: &[u32]) -> Vec<[f32; PROFILE]> {
-        let (embeddings, mut products) = ([&query.embedding[..], &query.of_history], Vec::new());
-        dots(&self.cpu, &embeddings.concat(), (&self.graph.embeddings.items, self.graph.dim()), items, &mut products);
-        let lengths = embeddings.map(length);
+    fn profiles(&self, queries: &Directions, items: &[u32]) -> Vec<[f32; PROFILE]> {
+        let mut cosines = Vec::new();
+        self.directions.cosines(&self.cpu, queries, items, &mut cosines);
         let profile = |(place, &item): (usize, &u32)| {
             std::array::from_fn(|part| match part.checked_sub(STATISTICS) {
                 None => self.graph.tables.statistics[item as usize * STATISTICS + part],
-                Some(n) => products[n * items.len() + place] / lengths[n] / self.lengths[item as usize],
+                Some(n) => cosines[n * items.len() + place],
             })
         };
         items.iter().enumerate().map(profile).collect()

@@ -127,7 +127,7 @@ impl Source for Ease {
         values.extend(items.iter().map(|&item| f32::from(!pattern.row(item as usize).is_empty())));
     }
 
-    fn affinity(&self, own: u32, item: u32) -> f32 {
-        self.0.table().get(own, item).max(0.0)
+    fn affinities(&self, history: &[u32], item: u32) -> Vec<f32> {
+        history.iter().map(|&own| self.0.table().get(own, item).max(0.0)).collect()
     }
 }

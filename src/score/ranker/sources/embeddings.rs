@@ -1,21 +1,21 @@
 //! The learned embeddings: cosines as terms, and a search of the whole catalogue for candidates.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::{Source, Term, Work};
 use crate::backend::cpu::Cpu;
-use crate::backend::cpu::dots::dots;
-use crate::backend::cpu::similarity::{COLUMNS, Columns, Directions};
+use crate::backend::cpu::directions::Directions;
+use crate::backend::cpu::similarity::{COLUMNS, Columns};
 use crate::backend::{Device, Hit, MAX_DIM};
 use crate::data::Csr;
 use crate::error::NotFinite;
 use crate::score::graph::{Query, add_scaled};
 use crate::score::past::RECENT;
 use crate::score::resident::in_range;
-use crate::score::{EmbeddedGraph, FlatIndex, dot, length, normalize};
+use crate::score::{EmbeddedGraph, FlatIndex, length, normalize};
 
 /// The items that the search proposes.
 pub const PROPOSED: usize = 160;
@@ -29,23 +29,22 @@ const LATEST: usize = 6;
 pub struct Cosines {
     cpu: Cpu,
     graph: EmbeddedGraph,
-    lengths: Vec<f32>,
+    directions: Arc<Directions>,
     /// For each item, the direction of those that come after it, once it has been needed.
     successors: Vec<OnceLock<Vec<f32>>>,
 }
 
 impl Cosines {
-    pub fn new(graph: &EmbeddedGraph) -> Result<Self> {
-        ensure!(in_range(&graph.embeddings.items) && in_range(&graph.embeddings.history), NotFinite);
+    pub fn new(graph: &EmbeddedGraph, directions: &Arc<Directions>) -> Result<Self> {
         let successors = vec![OnceLock::new(); graph.tables.get("after").map_or(0, |after| after.pattern.rows())];
-        Ok(Self { cpu: Cpu::new()?, graph: graph.clone(), lengths: graph.item_lengths(), successors })
+        Ok(Self { cpu: Cpu::new()?, graph: graph.clone(), directions: directions.clone(), successors })
     }
 
     /// The direction of a weighted sum of items' directions.
     fn direction(&self, items: impl Iterator<Item = (u32, f32)>) -> Vec<f32> {
         let mut sum = vec![0.0; self.graph.dim()];
         for (item, weight) in items.filter(|it| it.1 > 0.0) {
-            add_scaled(&mut sum, weight / self.lengths[item as usize], self.graph.item(item));
+            add_scaled(&mut sum, weight / self.directions.lengths[item as usize], self.graph.item(item));
         }
         normalize(&mut sum);
         sum
@@ -72,12 +71,8 @@ impl Source for Cosines {
     }
 
     fn prepare(&self, query: &Query, work: &mut Work) {
-        work.vectors.clear();
-        for embedding in [&query.embedding, &query.of_history] {
-            let length = length(embedding);
-            work.vectors.extend(embedding.iter().map(|value| value / length));
-        }
-        (1..self.graph.past.views()).for_each(|view| work.vectors.extend(self.in_view(query, view)));
+        let mut vectors = [&query.embedding[..], &query.of_history].concat();
+        (1..self.graph.past.views()).for_each(|view| vectors.extend(self.in_view(query, view)));
         if let Some(after) = self.graph.tables.get("after") {
             let recent = query.history.entries.iter().map(|entry| (entry.item, entry.views[RECENT]));
             let mut next = vec![0.0; self.graph.dim()];
@@ -87,25 +82,23 @@ impl Source for Cosines {
                 let known = &self.successors[hit.item() as usize];
                 add_scaled(&mut next, hit.score(), known.get_or_init(|| self.direction(after.row(hit.item()))));
             }
-            normalize(&mut next);
-            work.vectors.extend(next);
+            vectors.extend(next);
         }
+        work.queries = Directions::new(&vectors, self.graph.dim(), length);
     }
 
     fn describe(&self, query: &Query, work: &mut Work, items: &[u32], values: &mut Vec<f32>) {
-        let (first, own_length) = (values.len(), length(&query.embedding));
-        dots(&self.cpu, &work.vectors, (&self.graph.embeddings.items, self.graph.dim()), items, values);
-        let (end, lengths) = (values.len(), items.iter().map(|&item| self.lengths[item as usize]));
+        let (first, own_length) = (values.len(), work.queries.lengths[0]);
+        self.directions.cosines(&self.cpu, &work.queries, items, values);
+        let (end, lengths) = (values.len(), items.iter().map(|&item| self.directions.lengths[item as usize]));
         values.extend_from_within(first..first + items.len());
-        values[end..].iter_mut().for_each(|value| *value *= own_length);
-        values[first..end].iter_mut().zip(lengths.clone().cycle()).for_each(|(value, length)| *value /= length);
+        values[end..].iter_mut().zip(lengths.clone()).for_each(|(value, length)| *value *= own_length * length);
         values.extend(lengths.map(f32::ln));
 
         // An item that is very like one of the history's is a better guess than one that is fairly like them all.
         let history: Vec<u32> = query.history.entries.iter().map(|entry| entry.item).collect();
-        let all = Directions { dim: self.graph.dim(), vectors: &self.graph.embeddings.items, lengths: &self.lengths };
-        let masses =
-            |items: &[u32]| Columns::new(all, items).compare(&self.cpu, &history, &vec![[]; history.len()]).masses;
+        let (cpu, none) = (&self.cpu, vec![[]; history.len()]);
+        let masses = |items: &[u32]| Columns::new(cpu, &self.directions, items).compare(cpu, &history, &none).masses;
         let masses: Vec<_> = items.chunks(COLUMNS).map(masses).collect();
         for sharpness in 0..3 {
             values.extend(
@@ -114,10 +107,8 @@ impl Source for Cosines {
         }
     }
 
-    fn affinity(&self, own: u32, item: u32) -> f32 {
-        let cosine =
-            dot(self.graph.item(own), self.graph.item(item)) / self.lengths[own as usize] / self.lengths[item as usize];
-        cosine.max(0.0).powi(4)
+    fn affinities(&self, history: &[u32], item: u32) -> Vec<f32> {
+        self.directions.between(&self.cpu, item, history).into_iter().map(|cosine| cosine.max(0.0).powi(4)).collect()
     }
 }
 
@@ -128,16 +119,17 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new(device: &Device, graph: &EmbeddedGraph, among: &[u32]) -> Result<Self> {
-        let (cosines, degrees, width) = (Cosines::new(graph)?, graph.pairs.column_counts(), Self::width(graph));
+    pub fn new(device: &Device, graph: &EmbeddedGraph, directions: &Arc<Directions>, among: &[u32]) -> Result<Self> {
+        let (cosines, degrees, width) =
+            (Cosines::new(graph, directions)?, graph.pairs.column_counts(), Self::width(graph));
         let mut rows = vec![0.0; degrees.len() * width];
         let bias =
-            |item: usize| PRIORS[2] * cosines.lengths[item].ln() + SEARCH[1] * (degrees[item].max(1) as f32).ln();
+            |item: usize| PRIORS[2] * directions.lengths[item].ln() + SEARCH[1] * (degrees[item].max(1) as f32).ln();
         // Biases near zero keep the rows short, which lets the index pass over more of them.
         let mean =
             (among.iter().map(|&item| f64::from(bias(item as usize))).sum::<f64>() / among.len().max(1) as f64) as f32;
         rows.par_chunks_mut(width).enumerate().for_each(|(item, row)| {
-            add_scaled(row, cosines.lengths[item].recip(), graph.item(item as u32));
+            add_scaled(row, directions.lengths[item].recip(), graph.item(item as u32));
             row[graph.dim()..].fill((bias(item) - mean) / PRIORS[0]);
         });
         let trained: Vec<u32> = among.iter().copied().filter(|&item| degrees[item as usize] > 0).collect();

@@ -155,7 +155,8 @@ impl Source for Graph {
         }
     }
 
-    fn affinity(&self, own: u32, item: u32) -> f32 {
-        self.walk.table().get(own, item).max(self.walk.table().get(item, own))
+    fn affinities(&self, history: &[u32], item: u32) -> Vec<f32> {
+        let table = self.walk.table();
+        history.iter().map(|&own| table.get(own, item).max(table.get(item, own))).collect()
     }
 }

@@ -10,10 +10,13 @@ mod repeats;
 pub mod tags;
 mod walk;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::Blend;
 use super::sums::{Sums, highest};
+use crate::backend::cpu::directions::Directions;
 use crate::score::EmbeddedGraph;
 use crate::score::graph::Query;
 use crate::score::past::VIEWS;
@@ -47,7 +50,7 @@ impl Term {
 pub struct Work {
     views: Sums<4>,
     singles: [Sums<1>; 4],
-    vectors: Vec<f32>,
+    queries: Directions,
     /// They are set by the first items that are described, which are the usual candidates.
     pub scales: [Option<f32>; 4],
 }
@@ -88,25 +91,33 @@ pub trait Source: Send + Sync {
     /// Appends a row for each term, with a value for each of `items`.
     fn describe(&self, query: &Query, work: &mut Work, items: &[u32], values: &mut Vec<f32>);
 
-    /// How strongly it links an item of a history to another. Explanations share out its terms by that.
-    fn affinity(&self, _own: u32, _item: u32) -> f32 {
-        0.0
+    /// How strongly it links each item of a history to another. Explanations share out its terms by that.
+    fn affinities(&self, history: &[u32], _item: u32) -> Vec<f32> {
+        vec![0.0; history.len()]
     }
 }
 
+/// Whether `graph` has embeddings, and `blend` a use for them.
+pub fn use_embeddings(graph: &EmbeddedGraph, blend: Option<&Blend>) -> bool {
+    graph.dim() > 0 && blend.is_none_or(|blend| blend.uses(&["user", "history", "length"]))
+}
+
 /// The sources that `graph` has evidence for, and that `blend` has a use for. Popularity always fills up a list.
-pub fn available(graph: &EmbeddedGraph, blend: Option<&Blend>) -> Result<Vec<Box<dyn Source>>> {
+pub fn available(
+    graph: &EmbeddedGraph,
+    directions: &Arc<Directions>,
+    blend: Option<&Blend>,
+) -> Result<Vec<Box<dyn Source>>> {
     let wants = |words: &[&str]| blend.is_none_or(|blend| blend.uses(words));
     let table = |name: &'static str| (graph.tables.get(name).is_some() && wants(&[name])).then_some(name);
     let mut sources: Vec<Box<dyn Source>> = Vec::new();
-    let learned = graph.dim() > 0 && wants(&["user", "history", "length"]);
     let walks = graph.tables.get("near").is_some() && wants(&["neighbours", "hop", "near"]);
     let (audience, (popularity, walks)) = rayon::join(
-        || learned.then(|| audience::Audience::new(graph)),
+        || use_embeddings(graph, blend).then(|| audience::Audience::new(graph)),
         || rayon::join(|| popularity::Popularity::new(graph, blend), || walks.then(|| graph::Graph::new(graph, blend))),
     );
     if let Some(audience) = audience {
-        sources.extend([Box::new(embeddings::Cosines::new(graph)?) as Box<dyn Source>, Box::new(audience)]);
+        sources.extend([Box::new(embeddings::Cosines::new(graph, directions)?) as Box<dyn Source>, Box::new(audience)]);
     }
     sources.push(Box::new(popularity));
     sources.extend(walks.map(|walks| Box::new(walks) as _));

@@ -102,7 +102,7 @@ impl Source for Order {
         values.extend(items.iter().map(|&item| self.0.root(work.singles[1].at(item)[0], 2)));
     }
 
-    fn affinity(&self, own: u32, item: u32) -> f32 {
-        self.0.table().get(own, item)
+    fn affinities(&self, history: &[u32], item: u32) -> Vec<f32> {
+        history.iter().map(|&own| self.0.table().get(own, item)).collect()
     }
 }

@@ -70,7 +70,7 @@ impl Source for Repeats {
         (0..TERMS.len()).for_each(|term| values.extend(rows.iter().map(|row| row[term])));
     }
 
-    fn affinity(&self, own: u32, item: u32) -> f32 {
-        f32::from(own == item)
+    fn affinities(&self, history: &[u32], item: u32) -> Vec<f32> {
+        history.iter().map(|&own| f32::from(own == item)).collect()
     }
 }

@@ -92,8 +92,8 @@ impl Source for Tags {
         );
     }
 
-    fn affinity(&self, own: u32, item: u32) -> f32 {
+    fn affinities(&self, history: &[u32], item: u32) -> Vec<f32> {
         let table = self.walk.table();
-        table.row(item).map(|(tag, weight)| weight * table.get(own, tag)).sum()
+        history.iter().map(|&own| table.row(item).map(|(tag, weight)| weight * table.get(own, tag)).sum()).collect()
     }
 }
