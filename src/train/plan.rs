@@ -32,9 +32,9 @@ impl Plan {
         let nodes = (size.users + size.items) as u64;
         let (ego, items) = (nodes * 4 * config.layout().stride() as u64, (size.items * 4 * config.width()) as u64);
 
-        // The second stage runs once the step is freed, beside the model's embeddings.
+        // The second stage runs once the step is freed, beside the model's embeddings and the items' 16-bit directions.
         let ordered = data.evidence.timing != Timing::None;
-        let tables = config.second_stage.map_or(0, |_| Tables::bytes(size.items, pairs, ordered));
+        let tables = config.second_stage.map_or(0, |_| Tables::bytes(size.items, pairs, ordered) + items / 2);
         let on_gpu = if config.trains() { Step::<Cuda>::bytes(config, size)? } else { 0 };
         let best = if config.valid_users > 0 && ego <= spill::IN_MEMORY as u64 { ego } else { 0 };
         let scored = (config.valid_users * 4 * config.width()) as u64;
