@@ -95,7 +95,14 @@ pub(super) fn products<S: Simd>(a: i32x16<S>, b: i32x16<S>) -> i32x16<S> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::score::{dot, length};
+
+    fn dot(a: &[f32], b: &[f32]) -> f32 {
+        a.iter().zip(b).map(|(a, b)| a * b).sum()
+    }
+
+    fn length(vector: &[f32]) -> f32 {
+        dot(vector, vector).sqrt().max(f32::MIN_POSITIVE)
+    }
 
     #[test]
     fn cosines_are_close_at_any_width_and_scale() {

@@ -130,7 +130,7 @@ mod tests {
         let dot = |a: u32, b: u32| -> f64 {
             (0..dim).map(|at| f64::from(vectors[a as usize * dim + at] * vectors[b as usize * dim + at])).sum()
         };
-        let all = Directions::new(&vectors, dim, crate::score::length);
+        let all = Directions::new(&vectors, dim, |row| row.iter().map(|value| value * value).sum::<f32>().sqrt());
         let (list, others): (Vec<u32>, Vec<u32>) = ((0..101).rev().collect(), (20..count).collect());
         let values: Vec<[f32; 4]> = others.iter().map(|&other| [0.0, 1.0, 0.0, other as f32]).collect();
         for cpu in Cpu::all() {
